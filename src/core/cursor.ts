@@ -1,0 +1,61 @@
+import { writeSync } from 'node:fs';
+
+const PHASES = ['start', 'reset', 'step'] as const;
+
+/** The calls into an environment, each with a deadline of its own. */
+export type Phase = (typeof PHASES)[number];
+
+/** The last call into an environment that a thread made. */
+export interface Position {
+  /** False once the call has returned. */
+  inside: boolean;
+  /** Counts calls, so that a reader can tell one long call from many short ones. */
+  calls: number;
+  phase: Phase;
+  /** The loop's handle on the shard that the episode belongs to. */
+  ticket: number;
+  episode: number;
+  step: number;
+}
+
+/**
+ * Where a thread is, in memory that the watchdog can read while the thread is blocked or after it has died.
+ *
+ *   int32:  inside | calls | phase | ticket | episode | step
+ */
+export class Cursor {
+  static readonly BYTES = 24;
+  readonly #cells: Int32Array;
+
+  /** With a `journal` (a file descriptor) each move also costs a write, about 1 µs, but outlives the process. */
+  constructor(
+    readonly buffer: ArrayBufferLike = new SharedArrayBuffer(Cursor.BYTES),
+    private readonly journal?: number,
+  ) {
+    this.#cells = new Int32Array(buffer);
+  }
+
+  enter(phase: Phase, ticket: number, episode: number, step: number): void {
+    const cells = this.#cells;
+    cells[1]!++;
+    cells[2] = phase === 'step' ? 2 : PHASES.indexOf(phase);
+    cells[3] = ticket;
+    cells[4] = episode;
+    cells[5] = step;
+    this.#mark(1);
+  }
+
+  leave(): void {
+    this.#mark(0);
+  }
+
+  read(): Position {
+    const [inside, calls = 0, phase = 0, ticket = 0, episode = 0, step = 0] = this.#cells;
+    return { inside: inside === 1, calls, phase: PHASES[phase]!, ticket, episode, step };
+  }
+
+  #mark(inside: number): void {
+    this.#cells[0] = inside;
+    if (this.journal !== undefined) writeSync(this.journal, this.#cells, 0, Cursor.BYTES, 0);
+  }
+}

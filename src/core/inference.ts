@@ -1,0 +1,61 @@
+/** What a forward pass looks like to those who ask for one. */
+import type { Tensor, TensorSpec } from './tensors.js';
+
+/** A part of some work, timed from that work's start. */
+export interface Timing {
+  name: string;
+  startMs: number;
+  durationMs: number;
+}
+
+/** A policy that an inference server is ready to run. `D` is what the policy layer read from its file. */
+export interface ServedPolicy<D> {
+  hash: string;
+  description: D;
+  /** The device really used: never `auto`. */
+  device: string;
+  /** `free`: any rows share a pass. `padded`: the same, in sizes rounded up. `single`: a pass for each row. */
+  batching: 'free' | 'padded' | 'single';
+  /** Whether a row's outputs are the same, bit for bit, in any batch. */
+  reproducible: boolean;
+  /** What a user should be told, such as why the policy is served a row at a time. */
+  notes: string[];
+  /** What one more row adds to a forward pass on one lane, as measured in warm-up. */
+  rowMs: number;
+  /** The parts of loading (fetch, read, create, verify, warm-up). Empty when it was already loaded. */
+  load: Timing[];
+}
+
+/** The forward pass that a request's rows went through. Durations are the server's, so no clocks need agree. */
+export interface Batch {
+  /** Unique across servers and their restarts. */
+  id: string;
+  /** Of all its requests, without padding. */
+  rows: number;
+  device: string;
+  /** From the request's arrival to the start of the pass. */
+  queueMs: number;
+  /** Until the outputs were in main memory. */
+  forwardMs: number;
+}
+
+export interface Reply {
+  outputs: readonly Tensor[];
+  batch: Batch;
+  /** `performance.now()` when the reply was read. */
+  receivedMs: number;
+}
+
+/** A request is filled in place, in the memory that goes on the wire, and sent once. */
+export interface Request {
+  readonly inputs: readonly Tensor[];
+  /** Sends it again if its server is lost. Rejects when the model fails on it, or no server comes back in time. */
+  send(): Promise<Reply>;
+}
+
+export interface Inference<D> {
+  /** @throws InputError when the policy cannot be loaded, or the device is missing. */
+  load(hash: string, device: string): Promise<ServedPolicy<D>>;
+  /** `inputs` have shapes that leave the row axis out. */
+  request(policy: ServedPolicy<D>, rows: number, inputs: readonly TensorSpec[], outputs: readonly string[]): Request;
+}

@@ -1,0 +1,10 @@
+/** Seeds fit a C `int`, which is what most simulators take. */
+export const MAX_SEED = 0x7fffffff;
+
+/**
+ * The seed of a job's episode. Job seed 0 gives Gymnasium's usual 0, 1, 2…, and job seeds 0 to 99 share no seed in
+ * their first ten million episodes. A plain `*` would lose low bits past 2^53.
+ */
+export function episodeSeed(jobSeed: number, episode: number): number {
+  return (Math.imul(jobSeed, 1327217885) + episode) & MAX_SEED;
+}

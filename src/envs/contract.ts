@@ -1,0 +1,65 @@
+/** What the rollout loop needs of an environment. Built-ins, modules and hosts are all adapters to this. */
+import type { AgentSpec, SlotList } from '../core/columns.js';
+import type { Cursor, Phase } from '../core/cursor.js';
+import type { GroupState } from './group-state.js';
+
+/** An environment as a job names it. */
+export interface EnvRequest {
+  /** A built-in's name, a module's path, or `gym:`, `py:` or `exec:` and what follows. */
+  env: string;
+  args: Readonly<Record<string, unknown>>;
+  resetOptions?: Readonly<Record<string, unknown>>;
+  /** The folder that relative paths start from. */
+  root: string;
+  /** Whether paths must stay inside `root`, as on a cluster's worker. */
+  confined: boolean;
+  timeoutsMs: Readonly<Record<Phase, number>>;
+}
+
+/** How far apart episodes must be kept so that each is a function of its seed alone. The probe decides. */
+export interface Isolation {
+  /** State survives a reset, so each episode gets a new instance. */
+  freshInstance: boolean;
+  /** Instances share state, so no two run in one host, or in one thread for a module. */
+  ownProcess: boolean;
+}
+
+/** An environment that has been found and loaded, on one thread. */
+export interface EnvSource {
+  readonly agents: readonly AgentSpec[];
+  /** Whether agents come and go through `acting`, and episodes report a result for each. */
+  readonly multiAgent: boolean;
+  /** Whether each group is a process of its own. Otherwise all of a thread's groups share its memory and its core. */
+  readonly hosted: boolean;
+  /** Changes when the environment's code or version does, and is the same on every machine that has that code. */
+  readonly fingerprint: string;
+  /** Set by an environment whose episodes are known to depend on the seed alone, which spares it the probe. */
+  readonly pure?: boolean;
+  /** Set when a group must have exactly this many slots. */
+  readonly fixedSlots?: number;
+  /** Returns at once. Instances, and a host's process, start at the first reset that needs them. */
+  create(state: GroupState, isolation: Isolation): VectorEnv;
+  close(): Promise<void>;
+}
+
+/**
+ * The environments of one group. Calls never overlap, and return no promise when all the work was synchronous. They
+ * do not throw or reject for an environment's fault: they call `state.fail`, and the slot's next reset starts afresh.
+ */
+export interface VectorEnv {
+  /** Starts an episode from `state.seed` in each slot, and writes observations, `acting` and masks. */
+  reset(slots: SlotList): void | Promise<void>;
+  /** Applies each slot's actions, and writes the same, with rewards and `state.ended`. It never resets by itself. */
+  step(slots: SlotList): void | Promise<void>;
+  /** CPU time and memory used so far outside this process. */
+  usage?(): { cpuMs: number; memoryBytes: number };
+  /** May be called while a reset or step is pending, which then settles. */
+  close(): Promise<void>;
+}
+
+/**
+ * Loads an environment. `cursor` is to be entered around every synchronous call into a user's code.
+ *
+ * @throws InputError when it cannot be found, loaded or started, or does not follow the contract.
+ */
+export type OpenEnv = (request: EnvRequest, cursor: Cursor) => Promise<EnvSource>;
