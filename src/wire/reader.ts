@@ -10,6 +10,11 @@ export class MessageReader<H extends Header> {
 
   constructor(private readonly deliver: (message: Message<H>) => void) {}
 
+  /** Whether a message has begun and not ended. */
+  get midMessage(): boolean {
+    return this.#filled > 0;
+  }
+
   /** @throws WireError when the stream is corrupt. */
   push(chunk: Buffer): void {
     for (let offset = 0; offset < chunk.length;) {
