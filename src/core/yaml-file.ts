@@ -1,0 +1,25 @@
+import { readFile } from 'node:fs/promises';
+import { parse, type ScalarTag } from 'yaml';
+import { InputError, messageOf } from './errors.js';
+
+/** YAML 1.2 reads `10_000` as text, though people who write Python mean a number. */
+const groupedNumber: ScalarTag = {
+  tag: 'tag:yaml.org,2002:float',
+  default: true,
+  test: /^[-+]?\d+(_\d+)+(\.[\d_]*)?([eE][-+]?\d+)?$/,
+  resolve: (text) => Number(text.replaceAll('_', '')),
+};
+
+/**
+ * What a UTF-8 file of YAML (or JSON) holds: `null` when it is empty. `what` names it in messages, as in `job file`.
+ *
+ * @throws InputError when it cannot be read or parsed.
+ */
+export async function readYamlFile(path: string, what: string): Promise<unknown> {
+  try {
+    const text = new TextDecoder('utf-8', { fatal: true }).decode(await readFile(path));
+    return parse(text, { customTags: [groupedNumber], merge: true, logLevel: 'error' });
+  } catch (error) {
+    throw new InputError(`Cannot read the ${what} ${path} as YAML in UTF-8: ${messageOf(error).trim()}`);
+  }
+}

@@ -1,0 +1,149 @@
+/** A user's policy file, with its external weights and its sidecar. */
+import { createHash } from 'node:crypto';
+import { createReadStream, existsSync } from 'node:fs';
+import { open, readFile, realpath, stat } from 'node:fs/promises';
+import { basename, dirname, join, sep } from 'node:path';
+import { Readable } from 'node:stream';
+import { InputError, messageOf } from '../core/errors.js';
+import {
+  checkSize,
+  encodeManifest,
+  GRAPH_FILE,
+  MAX_BUNDLE_BYTES,
+  MAX_GRAPH_BYTES,
+  MAX_SIDECAR_BYTES,
+  SIDECAR_FILE,
+  totalBytes,
+  weightsName,
+  type ManifestFile,
+} from './manifest.js';
+import { decodeModel, externalFilesOf, type OnnxModel } from './onnx.js';
+
+export interface Bundle {
+  /** Hex SHA-256 of the model, its external weights and the sidecar's meaning, whatever the model's file is called. */
+  hash: string;
+  /** Set when the model has a sidecar. */
+  sidecarPath?: string;
+  /** The sidecar's meaning, as JSON with sorted keys. */
+  sidecar: string;
+  /** The graph and its weights. */
+  files: (ManifestFile & { path: string })[];
+}
+
+const CHUNK_BYTES = 2 ** 20;
+const EXPORT_IT = 'Export it to ONNX first, for example with stepwell.export from the Python package.';
+
+/** What people pass by mistake, by how the file starts. */
+const MISTAKES: [RegExp, string][] = [
+  [/^$/, 'is empty. Export or copy it again.'],
+  [/^version https:\/\/git-lfs/, 'is a Git LFS pointer, not the file itself. Fetch that with `git lfs pull`.'],
+  // eslint-disable-next-line no-control-regex
+  [/^PK\x03\x04/, `is a zip archive, as Stable-Baselines3 (.zip) and PyTorch (.pt) save them. ${EXPORT_IT}`],
+  // eslint-disable-next-line no-control-regex
+  [/^\x80[\x02-\x05]/, `is a Python pickle. ${EXPORT_IT}`],
+  [/^\s*<(!doctype|html)/i, 'is a web page. Download the raw file instead.'],
+  [/^.{8}\{"/s, `holds weights in the safetensors format, with no graph. ${EXPORT_IT}`],
+];
+
+/** @throws InputError when a file is missing, damaged, too large, or not what it should be. */
+export async function readBundle(path: string): Promise<Bundle> {
+  const bytes = await sizeOfFile(path, `The policy ${path}`, 'Give the path of an .onnx file, or `random`.');
+  await refuseMistakes(path, `The policy ${path}`, MISTAKES);
+  checkSize(`The policy ${path}, without external weights,`, bytes, MAX_GRAPH_BYTES);
+  const files = [{ name: GRAPH_FILE, bytes, path }, ...(await findWeights(path, await readGraph(path)))];
+  checkSize(`The policy ${path}`, totalBytes(files), MAX_BUNDLE_BYTES);
+
+  const contents = { ...(await readSidecar(path)), files };
+  const hash = createHash('sha256');
+  for await (const chunk of chunksOf(contents)) hash.update(chunk);
+  return { hash: hash.digest('hex'), ...contents };
+}
+
+/** The stream that a `PolicyStore` takes; see manifest.ts. */
+export function packBundle(bundle: Bundle): Readable {
+  return Readable.from(chunksOf(bundle), { objectMode: false });
+}
+
+async function* chunksOf({ sidecar, files }: Omit<Bundle, 'hash'>): AsyncGenerator<Buffer> {
+  yield encodeManifest([{ name: SIDECAR_FILE, bytes: Buffer.byteLength(sidecar) }, ...files]);
+  yield Buffer.from(sidecar);
+  for (const { path } of files) yield* createReadStream(path, { highWaterMark: CHUNK_BYTES });
+}
+
+async function sizeOfFile(path: string, what: string, fix: string): Promise<number> {
+  const stats = await stat(path).catch((error: NodeJS.ErrnoException) => {
+    const cause = error.code === 'ENOENT' ? 'does not exist' : `cannot be read (${error.code})`;
+    throw new InputError(`${what} ${cause}. ${fix}`);
+  });
+  if (!stats.isFile()) throw new InputError(`${what} is ${stats.isDirectory() ? 'a folder' : 'not a file'}. ${fix}`);
+  return stats.size;
+}
+
+async function refuseMistakes(path: string, what: string, mistakes: typeof MISTAKES): Promise<void> {
+  const file = await open(path).catch((error: NodeJS.ErrnoException) => {
+    throw new InputError(`${what} cannot be read (${error.code}). Check its permissions.`);
+  });
+  const { buffer, bytesRead } = await file.read(Buffer.alloc(64)).finally(() => file.close());
+  const mistake = mistakes.find(([start]) => start.test(buffer.toString('latin1', 0, bytesRead)));
+  if (mistake) throw new InputError(`${what} ${mistake[1]}`);
+}
+
+async function readGraph(path: string): Promise<OnnxModel> {
+  const bytes = await readFile(path);
+  try {
+    return decodeModel(bytes);
+  } catch (error) {
+    throw new InputError(
+      `The policy ${path} is not a whole ONNX model (${messageOf(error)}). It is another kind of file, or it was ` +
+        `cut off after ${bytes.length} bytes. Export or copy it again.`,
+    );
+  }
+}
+
+async function findWeights(modelPath: string, model: OnnxModel): Promise<Bundle['files']> {
+  // Caches of models make both files links into one other folder.
+  const folders = [await realpath(dirname(modelPath)), dirname(await realpath(modelPath))];
+  const files = new Map<string, Bundle['files'][number]>();
+  for (const [location, leastBytes] of externalFilesOf(model)) {
+    const name = weightsName(location);
+    const path = join(dirname(modelPath), name);
+    const what = `The file ${path}, which holds the weights of ${basename(modelPath)},`;
+    const bytes = await sizeOfFile(path, what, 'Copy it there, under that name, from where the model was exported.');
+    const target = await realpath(path);
+    if (!folders.some((folder) => target.startsWith(join(folder, sep)))) {
+      throw new InputError(`${what} is a link that leads out of the model's folder. Replace it with a copy.`);
+    }
+    await refuseMistakes(path, what, MISTAKES.slice(1, 2));
+    if (bytes < leastBytes) {
+      throw new InputError(
+        `${what} has ${bytes} bytes, but the model needs ${leastBytes}. It was cut off, or belongs to another model. ` +
+          'Copy it again.',
+      );
+    }
+    files.set(name, { name, bytes, path });
+  }
+  return [...files.values()];
+}
+
+async function readSidecar(modelPath: string): Promise<Pick<Bundle, 'sidecar' | 'sidecarPath'>> {
+  const sidecarPath = `${modelPath}.yaml`;
+  if (!existsSync(sidecarPath)) {
+    // Running without a sidecar that was meant to be read would be silently wrong.
+    const misnamed = ['.yml', '.yaml.txt'].map((ending) => modelPath + ending).find(existsSync);
+    if (misnamed) throw new InputError(`${misnamed} looks like a sidecar. Rename it to ${sidecarPath}.`);
+    return { sidecar: '{}' };
+  }
+  const what = `The sidecar ${sidecarPath}`;
+  checkSize(what, await sizeOfFile(sidecarPath, what, 'It should be a YAML file.'), MAX_SIDECAR_BYTES);
+  const [{ readYamlFile }, { parseSidecar }] = await Promise.all([
+    import('../core/yaml-file.js'),
+    import('./sidecar.js'),
+  ]);
+  const settings = parseSidecar(await readYamlFile(sidecarPath, 'sidecar'), what);
+  return { sidecar: JSON.stringify(settings, sortKeys), sidecarPath };
+}
+
+function sortKeys(_key: string, value: unknown): unknown {
+  if (typeof value !== 'object' || value === null || Array.isArray(value)) return value;
+  return Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)));
+}
