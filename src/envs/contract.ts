@@ -37,6 +37,8 @@ export interface EnvSource {
   readonly pure?: boolean;
   /** Set when a group must have exactly this many slots. */
   readonly fixedSlots?: number;
+  /** Set when a reset restarts every slot, so that the loop resets only while none of the group's episodes runs. */
+  readonly resetsTogether?: boolean;
   /** Returns at once. Instances, and a host's process, start at the first reset that needs them. */
   create(state: GroupState, isolation: Isolation): VectorEnv;
   close(): Promise<void>;

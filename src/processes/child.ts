@@ -12,7 +12,7 @@ export interface ChildOptions {
   env?: NodeJS.ProcessEnv;
   cwd?: string;
   /** Descriptors 3 and up. */
-  extraStdio?: (IOType | 'ipc' | Stream)[];
+  extraStdio?: (IOType | 'ipc' | Stream | number)[];
   /** Gets what the child prints. By default it goes to standard error: standard output is for results only. */
   onOutput?: (text: string) => void;
 }
