@@ -1,4 +1,7 @@
 /** Drives one group of an environment by hand, as the rollout loop would. */
+import { mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { dirname, join } from 'node:path';
 import { SlotList } from '../../dist/core/columns.js';
 import { Cursor } from '../../dist/core/cursor.js';
 import { GroupState } from '../../dist/envs/group-state.js';
@@ -43,4 +46,23 @@ export function groupOf(source, slots = 1, { maxSteps, ...isolation } = {}) {
       return [...data.subarray(slot * field.size, (slot + 1) * field.size)];
     },
   };
+}
+
+/** A temporary folder, with a space and an accent in its name, that holds `files` and goes when the test ends. */
+export function folderOf(t, files) {
+  const root = realpathSync(mkdtempSync(join(tmpdir(), 'stepwell é ')));
+  t.after(() => rmSync(root, { recursive: true }));
+  for (const [path, text] of Object.entries(files)) {
+    mkdirSync(dirname(join(root, path)), { recursive: true });
+    writeFileSync(join(root, path), text);
+  }
+  return root;
+}
+
+/** Opens a module whose default export is `factory`, so that a test can watch and steer its instances. */
+export async function openFactory(t, factory, request, cursor) {
+  globalThis.testFactory = factory;
+  const source = await open('./fixtures/relay.js', request, cursor);
+  t.after(() => source.close());
+  return source;
 }

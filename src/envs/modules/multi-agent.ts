@@ -1,0 +1,144 @@
+import { didYouMean } from '../../core/suggest.js';
+import { TERMINATED, TRUNCATED, type GroupState } from '../group-state.js';
+import { show } from '../show.js';
+import { Breach } from './faults.js';
+import type { Instance, Maker } from './maker.js';
+import {
+  addMetrics,
+  endingOf,
+  infoOf,
+  isLastStep,
+  maskIn,
+  MaskWriter,
+  requireEnding,
+  resultOf,
+  rewardOf,
+} from './results.js';
+import { SlotProtocol } from './slot-group.js';
+import { isRecord, readerOf, writerOf } from './values.js';
+
+type ByAgent = Readonly<Record<string, unknown>>;
+const NONE: ByAgent = Object.freeze(Object.create(null) as ByAgent);
+
+/**
+ * A module that mirrors PettingZoo's parallel API. An agent joins with its first observation, acts after each step that
+ * gives it one, and ends once. The episode ends when all that joined have ended.
+ */
+export class MultiAgent extends SlotProtocol {
+  readonly #agents;
+  readonly #names;
+
+  constructor(state: GroupState, maker: Maker) {
+    super(state, maker);
+    this.#names = new Set(state.agents.map(({ spec }) => spec.name));
+    this.#agents = state.agents.map((columns) => {
+      const { name, observationSpace, actionSpace } = columns.spec;
+      return {
+        name,
+        columns,
+        rewardName: `rewards.${name}`,
+        joined: new Uint8Array(state.slots),
+        readAction: readerOf(actionSpace, columns.action),
+        writeObservation: writerOf(observationSpace, columns.observation, `observations.${name}`),
+        masks: new MaskWriter(columns),
+      };
+    });
+  }
+
+  step(instance: Instance, slot: number): unknown {
+    const actions: Record<string, unknown> = {};
+    for (const { name, columns, readAction } of this.#agents)
+      if (columns.acting[slot]) actions[name] = readAction(slot);
+    return instance.step(actions);
+  }
+
+  acceptReset(given: unknown, slot: number): void {
+    const result = resultOf(given, 'reset', 'observations', 'observations, infos');
+    for (const { columns, joined } of this.#agents)
+      joined[slot] = columns.terminated[slot] = columns.truncated[slot] = 0;
+    this.#accept(
+      slot,
+      this.#byAgent(result.observations, 'observations'),
+      NONE,
+      NONE,
+      NONE,
+      infoOf(result.infos) ?? NONE,
+    );
+    if (!this.#agents.some(({ joined }) => joined[slot])) throw new Breach('reset gave no agent an observation');
+  }
+
+  acceptStep(given: unknown, slot: number): void {
+    const { state } = this;
+    const result = resultOf(given, 'step', 'observations', 'observations, rewards, terminations, truncations, infos');
+    if (result.terminations === undefined) requireEnding(result, 'terminations', 'truncations');
+    const infos = infoOf(result.infos) ?? NONE;
+    state.ended[slot] = this.#accept(
+      slot,
+      this.#byAgent(result.observations, 'observations'),
+      this.#byAgent(result.rewards, 'rewards'),
+      this.#byAgent(result.terminations ?? NONE, 'terminations'),
+      this.#byAgent(result.truncations ?? NONE, 'truncations'),
+      infos,
+    );
+    if (!isLastStep(state, slot)) return;
+    addMetrics(state, slot, infos);
+    for (const { name } of this.#agents) addMetrics(state, slot, infoOf(infos[name]), `${name}.`);
+  }
+
+  /** Returns how the episode ended, if it did: as the agents that ended last did. */
+  #accept(
+    slot: number,
+    observations: ByAgent,
+    rewards: ByAgent,
+    terminations: ByAgent,
+    truncations: ByAgent,
+    infos: ByAgent,
+  ): number {
+    let endings = 0;
+    let anyActing = false;
+    let waiting: string | undefined;
+    for (const agent of this.#agents) {
+      const { name, columns, joined } = agent;
+      const observation = observations[name];
+      const reward = rewards[name];
+      const ending = endingOf(terminations[name], truncations[name]);
+      columns.reward[slot] = reward === undefined ? 0 : rewardOf(reward, agent.rewardName);
+      columns.acting[slot] = 0;
+      if (columns.terminated[slot] || columns.truncated[slot]) {
+        if (observation === undefined || ending) continue;
+        throw new Breach(`${name} has an observation after it ended: give an agent that comes back a name of its own`);
+      }
+      const info = infoOf(infos[name]);
+      if (observation !== undefined) {
+        joined[slot] = 1;
+        agent.writeObservation(observation, slot);
+        agent.masks.write(maskIn(info), slot);
+      }
+      if (ending) {
+        columns.terminated[slot] = ending & TERMINATED ? 1 : 0;
+        columns.truncated[slot] = ending & TRUNCATED ? 1 : 0;
+        endings |= ending;
+        addMetrics(this.state, slot, info, `${name}.`);
+      } else if (observation !== undefined) {
+        columns.acting[slot] = 1;
+        anyActing = true;
+      } else if (joined[slot]) {
+        waiting = name;
+      }
+    }
+    if (anyActing) return 0;
+    if (waiting === undefined) return endings;
+    throw new Breach(
+      `no agent is left to act, but ${waiting} has not ended: give it an observation, or set its termination or truncation`,
+    );
+  }
+
+  #byAgent(value: unknown, what: string): ByAgent {
+    if (!isRecord(value)) throw new Breach(`${what} must be an object by agent name, but is ${show(value)}`);
+    for (const name in value) {
+      if (this.#names.has(name)) continue;
+      throw new Breach(`${what} has "${name}", which is not in possibleAgents.${didYouMean(name, [...this.#names])}`);
+    }
+    return value;
+  }
+}
