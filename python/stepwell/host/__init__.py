@@ -1,0 +1,1 @@
+"""Holds Gymnasium and PettingZoo environments for a Stepwell worker. docs/host-protocol.md has the protocol."""

@@ -1,0 +1,26 @@
+"""Run by path, as `python __main__.py gym ID`, `… file PATH FUNCTION` or `… module NAME FUNCTION`.
+
+Nothing needs installing, and nothing of the user's is shadowed: this folder leaves `sys.path`, and the package takes a
+private name, so that `import stepwell` or `import spaces` in an environment finds what it would find anywhere else.
+"""
+
+import importlib
+import os
+import sys
+import types
+
+if __name__ == "__main__":
+    if sys.version_info < (3, 10):  # noqa: UP036
+        sys.exit("Stepwell needs Python 3.10 or later. Set STEPWELL_PYTHON to one.")
+    here = os.path.dirname(os.path.realpath(__file__))
+    sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != here]
+    package = sys.modules["_stepwell"] = types.ModuleType("_stepwell")
+    package.__path__ = [os.path.dirname(here)]
+    try:
+        serve = importlib.import_module("_stepwell.host.serve")
+    except ModuleNotFoundError as error:
+        sys.exit(
+            f"{sys.executable} has no module named {error.name}. Run `{sys.executable} -m pip install gymnasium`, "
+            "or activate the virtualenv that has it, or set STEPWELL_PYTHON."
+        )
+    serve.main()

@@ -1,0 +1,201 @@
+"""What every kind of environment shares: columns indexed by slot, instances, the cursor and the reply."""
+
+import copy
+import math
+from abc import ABC, abstractmethod
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from ..wire import DTYPES, Array, Message
+from .errors import ContractError, describe_value, report
+from .instances import Instances
+from .spaces import Space, actions_of, conform, describe, flat_mask, leaves_of, options_of, pick, writer
+
+SLOT, STARTING = 0, 1
+"""The cursor's cells."""
+
+
+class Group(ABC):
+    def __init__(
+        self, instances: Instances, start: dict[str, Any], options: dict[str, Any] | None, cursor: memoryview
+    ) -> None:
+        self.instances = instances
+        self.size: int = start["slots"]
+        self.dtypes: dict[str, str] = start["dtypes"]
+        self.fresh_instance: bool = start["freshInstance"]
+        self.options = options
+        self.cursor = cursor
+        self.columns: dict[str, Array] = {}
+        self.terminated = self.column("terminated", "bool")
+        self.truncated = self.column("truncated", "bool")
+        # A memoryview stores one number in half the time that an array takes.
+        self.seconds: Any = self.column("seconds", "float64").data
+        self.envs: list[Any] = [None] * self.size
+        self.final: set[int] = set()
+        """The slots whose episodes the worker will cut after this step."""
+        self._variants = [0] * self.size
+        self._description = self.describe(instances.first)
+        self._reply: dict[str, Any] = {}
+        self.prepare(instances.first)
+
+    @staticmethod
+    @abstractmethod
+    def describe(env: Any) -> dict[str, Any]:
+        """The fields of the `ready` message."""
+
+    @abstractmethod
+    def prepare(self, env: Any) -> None:
+        """Adds the columns that this kind needs."""
+
+    @abstractmethod
+    def reset(self, slots: list[int], seeds: list[int]) -> None: ...
+
+    @abstractmethod
+    def step(self, slots: list[int], tensors: dict[str, Array]) -> None: ...
+
+    def answer(self, request: Message) -> tuple[dict[str, Any], dict[str, Array]]:
+        rows = request.tensors["slot"]
+        self._reply = {"type": "result"}
+        self.final = set(request.header.get("final", ()))
+        self.terminated.fill(False)
+        self.truncated.fill(False)
+        if request.header["type"] == "reset":
+            self.reset(rows.tolist(), request.tensors["seed"].tolist())
+        else:
+            self.step(rows.tolist(), request.tensors)
+        self.cursor[SLOT] = -1
+        if len(rows) == self.size:
+            return self._reply, self.columns
+        return self._reply, {name: column.take(rows, axis=0) for name, column in self.columns.items()}
+
+    def column(self, name: str, dtype: str, shape: tuple[int, ...] = ()) -> Array:
+        """Adds a tensor to every reply from now on."""
+        self.columns[name] = np.zeros((self.size, *shape), DTYPES[dtype])
+        return self.columns[name]
+
+    def make(self, variant: int) -> Any:
+        self.cursor[STARTING] = 1
+        env = self.instances.take(variant)
+        if env is not self.instances.first and not self.has_same_spaces(env):
+            self.instances.discard(env)
+            raise ContractError("A new instance has other spaces than the first one had. They must all be alike.")
+        self.cursor[STARTING] = 0
+        return env
+
+    def has_same_spaces(self, env: Any) -> bool:
+        return self.describe(env) == self._description
+
+    def reset_arguments(self, seed: Any) -> dict[str, Any]:
+        return {"seed": seed} if self.options is None else {"seed": seed, "options": copy.deepcopy(self.options)}
+
+    def discard(self, slot: int) -> None:
+        env, self.envs[slot] = self.envs[slot], None
+        if env is not None:
+            self.instances.discard(env)
+
+    def fail(self, slot: int, error: Exception) -> None:
+        """Ends the slot's episode. Its instance may be in any state, so the next one gets another."""
+        self.add_error(slot, error)
+        self.cursor[STARTING] = 0
+        self.discard(slot)
+
+    def add_error(self, slot: int, error: Exception, **fields: bool) -> None:
+        starting = bool(self.cursor[STARTING])
+        self._reply.setdefault("errors", []).append({"slot": slot, "starting": starting, **fields, **report(error)})
+
+    def add_ending(self, slot: int, metrics: dict[str, float], score: float | None = None) -> None:
+        if score is not None and not math.isfinite(score):
+            raise ContractError(f"The game's score is {score}.")
+        if metrics or score is not None:
+            self._reply.setdefault("endings", []).append({"slot": slot, "metrics": metrics, "score": score})
+
+
+class SlotGroup(Group):
+    """A group with an instance in each slot."""
+
+    @abstractmethod
+    def begin(self, slot: int, seed: int) -> None:
+        """Resets the slot's instance and stores what it returns."""
+
+    def reset(self, slots: list[int], seeds: list[int]) -> None:
+        for slot, seed in zip(slots, seeds, strict=True):
+            self.cursor[SLOT] = slot
+            started = perf_counter()
+            try:
+                if self.provide(slot, seed):
+                    started = perf_counter()
+                self.begin(slot, seed)
+            except Exception as error:
+                self.fail(slot, error)
+            self.seconds[slot] = perf_counter() - started
+
+    def provide(self, slot: int, seed: int) -> bool:
+        """Gives the slot the instance that this seed needs. False when it has it already."""
+        variant = seed % self.instances.variants
+        if self.fresh_instance:
+            self.discard(slot)
+        if self.envs[slot] is not None:
+            if variant == self._variants[slot]:
+                return False
+            self.instances.give_back(self._variants[slot], self.envs[slot])
+            self.envs[slot] = None
+        self.envs[slot], self._variants[slot] = self.make(variant), variant
+        return True
+
+
+class Seat:
+    """One agent's columns. `prefix` starts the names of its tensors."""
+
+    def __init__(self, group: Group, prefix: str, observation_space: Space, action_space: Space) -> None:
+        self._group = group
+        self._prefix = prefix
+        self._action_space = action_space
+        for leaf in leaves_of(observation_space, f"{prefix}observation"):
+            group.column(leaf.name, group.dtypes[leaf.name], leaf.space.shape)
+        self.observe = writer(observation_space, f"{prefix}observation", group.columns)
+        self.rewards: Any = group.column(f"{prefix}reward", "float64").data
+        self._choices = [leaf for leaf in leaves_of(action_space, f"{prefix}mask") if options_of(leaf.space)]
+        self.masked = False
+        """Whether a mask has ever been given, after which a missing one must be stored too."""
+
+    def actions(self, tensors: dict[str, Array]) -> list[Any]:
+        return actions_of(self._action_space, f"{self._prefix}action", tensors)
+
+    def mask(self, slot: int, mask: Any) -> None:
+        """None allows every action."""
+        if mask is None and not self.masked:
+            return
+        if not self.masked:
+            self.masked = True
+            for leaf in self._choices:
+                self._group.column(leaf.name, "bool", (options_of(leaf.space),)).fill(True)
+        for leaf in self._choices:
+            column = self._group.columns[leaf.name]
+            part = None if mask is None else pick(mask, leaf)
+            column[slot] = part is None or conform(flat_mask(part), "the action mask", column.shape[1:], column.dtype)
+
+
+def describe_spaces(observation_space: Space, action_space: Space) -> dict[str, Any]:
+    return {"observationSpace": describe(observation_space), "actionSpace": describe(action_space)}
+
+
+def scalar(value: Any, name: str) -> float:
+    """A reward or a flag. An array of one is taken too, as environments often compute a reward from the action."""
+    if type(value) is float or type(value) is bool or type(value) is int:
+        return value
+    array = np.asarray(value)
+    if array.size != 1 or array.dtype.kind not in "biuf":
+        raise ContractError(f"Expected {name} to be one number, but it is {describe_value(value)}.")
+    return float(array.item())
+
+
+def metrics_of(info: Any, prefix: str = "") -> dict[str, float]:
+    numbers = int | float | np.integer | np.floating | np.bool_
+    values = {key: value[()] if isinstance(value, np.ndarray) else value for key, value in (info or {}).items()}
+    return {
+        f"{prefix}{key}": float(value)
+        for key, value in values.items()
+        if isinstance(value, numbers) and math.isfinite(value)
+    }

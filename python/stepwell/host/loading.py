@@ -1,0 +1,104 @@
+"""Finds the function that makes an environment."""
+
+import copy
+import difflib
+import importlib
+import importlib.machinery
+import importlib.util
+import inspect
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import gymnasium
+
+from .errors import ContractError
+
+Factory = Callable[[], Any]
+
+
+def load_factory(target: list[str], args: dict[str, Any]) -> Factory:
+    kind, name, *rest = target
+    make: Callable[..., Any]
+    # As under `python -m`, modules in the working folder can be imported.
+    sys.path.insert(0, os.getcwd())
+    if kind == "gym":
+        _register(name)
+        # The host checks every step itself, so Gymnasium's checker would only cost a call.
+        args = {"disable_env_checker": True, **args, "id": name}
+        make = gymnasium.make
+    else:
+        module = _import_file(Path(name)) if kind == "file" else importlib.import_module(name)
+        make = _function_of(module, rest[0], args)
+    # Copied, so that an instance which changes an argument does not change the next one's.
+    return lambda: make(**copy.deepcopy(args))
+
+
+def explain(error: Exception) -> dict[str, str]:
+    """A message with the fix, for the usual reasons why an environment does not load."""
+    if isinstance(error, ModuleNotFoundError | gymnasium.error.DependencyNotInstalled):
+        return {
+            "message": f"{str(error).rstrip('.')}. Install it for {sys.executable}, or activate the virtualenv that "
+            "has it, or set STEPWELL_PYTHON."
+        }
+    if isinstance(error, gymnasium.error.UnregisteredEnv | gymnasium.error.DeprecatedEnv):
+        return {"message": f"{error} If a package registers the id, name it too: gym:package:Id.", "detail": ""}
+    return {}
+
+
+def _register(name: str) -> None:
+    """Atari's ids exist only once ale_py is imported, which nobody expects to have to say."""
+    if ":" in name or any(known == name or known.startswith(f"{name}-v") for known in gymnasium.registry):
+        return
+    if name.startswith("ALE/") or "NoFrameskip" in name or importlib.util.find_spec("ale_py"):
+        importlib.import_module("ale_py")
+
+
+class _UncachedLoader(importlib.machinery.SourceFileLoader):
+    """Python trusts cached bytecode whose source kept its size and its second, so a quick edit would be missed."""
+
+    def get_code(self, fullname: str) -> Any:
+        return self.source_to_code(self.get_data(self.path), self.path)
+
+
+def _import_file(path: Path) -> ModuleType:
+    # As when it is run as a script, the file can import its neighbours.
+    sys.path.insert(0, str(path.parent))
+    folder, parts = path.parent, [path.stem]
+    while (folder / "__init__.py").exists() and folder.name.isidentifier():
+        folder, parts = folder.parent, [folder.name, *parts]
+    if len(parts) > 1:
+        sys.path.insert(0, str(folder))
+        return importlib.import_module(".".join(parts).removesuffix(".__init__"))
+
+    name = path.stem if path.stem not in sys.modules and "." not in path.stem else "_stepwell_environment"
+    spec = importlib.machinery.ModuleSpec(name, loader := _UncachedLoader(name, str(path)), origin=str(path))
+    spec.has_location = True
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    loader.exec_module(module)
+    return module
+
+
+def _function_of(module: ModuleType, name: str, args: dict[str, Any]) -> Callable[..., Any]:
+    function: Callable[..., Any] | None = getattr(module, name, None)
+    if not callable(function):
+        names = [key for key, value in vars(module).items() if callable(value) and not key.startswith("_")]
+        own = [key for key in names if getattr(vars(module)[key], "__module__", None) == module.__name__]
+        offered = difflib.get_close_matches(name, names, n=1) or own or names
+        hint = f"Did you mean {' or '.join(offered[:8])}?" if offered else "Add one that returns the environment."
+        raise ContractError(f"It has no function or class named {name}. {hint}")
+    try:
+        signature = inspect.signature(function)
+    except ValueError:  # A native function may not have one.
+        return function
+    try:
+        signature.bind(**args)
+    except TypeError as error:
+        raise ContractError(
+            f"{name}({', '.join(signature.parameters)}) does not fit the environment's arguments: {error}. "
+            "Each --env-arg is passed as a keyword argument."
+        ) from None
+    return function

@@ -1,0 +1,147 @@
+"""Gymnasium VectorEnvs, which step and reset all their lanes at once. Lane `i` is slot `i`.
+
+Episodes start together, in a wave. A lane that has ended, or has no episode, idles on its last action until the wave is
+over, so what the environment does about resetting it never reaches the results.
+"""
+
+import copy
+from typing import Any
+
+import numpy as np
+from gymnasium.vector.utils import concatenate, create_empty_array, iterate
+
+from ..wire import Array
+from .errors import RESET_RESULT, STEP_RESULT, ContractError, unpack
+from .group import STARTING, Group, Seat, describe_spaces, metrics_of, scalar
+from .wrappers import LIFE_ENDERS, RECORDERS, RESCALERS, class_names, layers_of
+
+
+class VectorGroup(Group):
+    @staticmethod
+    def describe(env: Any) -> dict[str, Any]:
+        _check_score(env)
+        return {"slots": int(env.num_envs), **describe_spaces(env.single_observation_space, env.single_action_space)}
+
+    def prepare(self, env: Any) -> None:
+        del self.columns["seconds"]
+        self._seat = Seat(self, "", env.single_observation_space, env.single_action_space)
+        self._actions = [env.single_action_space.sample()] * self.size
+        self._running: set[int] = set()
+        mode = getattr(env.unwrapped, "autoreset_mode", None) or env.metadata.get("autoreset_mode")
+        self._mode = getattr(mode, "value", mode)
+
+    def reset(self, slots: list[int], seeds: list[int]) -> None:
+        self._running = set(slots)
+        try:
+            if self.fresh_instance:
+                self.discard(0)
+            if self.envs[0] is None:
+                self.envs[0] = self.make(0)
+            env = self.envs[0]
+            seed: list[int] | int
+            if hasattr(env.unwrapped, "env_fns"):
+                by_slot = dict(zip(slots, seeds, strict=True))
+                seed = [by_slot.get(slot, seeds[0]) for slot in range(self.size)]
+            else:
+                # Lanes often count up from the one seed, which would repeat the starts of another wave's episodes.
+                seed = int(np.random.SeedSequence(seeds).generate_state(1)[0] >> 2)
+            batch, infos = unpack(env.reset(**self.reset_arguments(seed)), "reset", RESET_RESULT)
+            observations = self._lanes(iterate(env.observation_space, batch), "observations")
+            for slot in slots:
+                self._seat.observe(slot, observations[slot])
+                self._seat.mask(slot, _lane_of(infos or {}, slot).get("action_mask"))
+        except Exception as error:
+            self._fail_all(slots, error)
+
+    def step(self, slots: list[int], tensors: dict[str, Array]) -> None:
+        for slot, action in zip(slots, self._seat.actions(tensors), strict=True):
+            if slot in self._running:
+                self._actions[slot] = action
+            else:
+                self.add_error(slot, ContractError("The VectorEnv was reset or stepped without this episode."))
+        self._running.intersection_update(slots)
+        try:
+            if self._running:
+                self._step(self.envs[0])
+        except Exception as error:
+            self._fail_all(sorted(self._running), error)
+
+    def _step(self, env: Any) -> None:
+        space = env.single_action_space
+        empty: Any = create_empty_array(space, self.size)
+        actions = concatenate(space, self._actions, empty)
+        batch, *numbers, infos = unpack(env.step(actions), "step", STEP_RESULT)
+        observations = self._lanes(iterate(env.observation_space, batch), "observations")
+        rewards, terminated, truncated = map(self._lanes, numbers, ("rewards", "terminations", "truncations"))
+        for slot in self._running:
+            try:
+                self._store(slot, observations[slot], rewards[slot], terminated[slot], truncated[slot], infos or {})
+            except ContractError as error:
+                self.add_error(slot, error)
+        if self._mode == "Disabled" and (ended := np.logical_or(terminated, truncated)).any():
+            env.reset(options={**copy.deepcopy(self.options or {}), "reset_mask": ended})
+
+    def _store(self, slot: int, observation: Any, reward: Any, terminated: Any, truncated: Any, infos: Any) -> None:
+        info = _lane_of(infos, slot)
+        self._seat.rewards[slot] = scalar(reward, "the reward")
+        self.terminated[slot], self.truncated[slot] = terminated, truncated
+        if not (terminated or truncated):
+            self._seat.mask(slot, info.get("action_mask"))
+        elif final_key := next((key for key in ("final_obs", "final_observation") if key in info), None):
+            observation, info = info[final_key], {"episode": info.get("episode"), **info.get("final_info", {})}
+        elif self._mode == "SameStep":
+            raise ContractError('The VectorEnv resets in the same step, but gave no info["final_obs"].')
+        self._seat.observe(slot, observation)
+        if terminated or truncated or slot in self.final:
+            record = info.get("episode")
+            score = float(record["r"]) if isinstance(record, dict) and "r" in record else None
+            self.add_ending(slot, metrics_of(info), score)
+
+    def _lanes(self, values: Any, name: str) -> list[Any]:
+        lanes = list(values)
+        if len(lanes) != self.size:
+            raise ContractError(f"The VectorEnv has {self.size} environments, but gave {len(lanes)} {name}.")
+        return lanes
+
+    def _fail_all(self, slots: list[int], error: Exception) -> None:
+        for slot in slots:
+            self.add_error(slot, error, suspect=len(slots) > 1)
+        self.cursor[STARTING] = 0
+        self._running.clear()
+        self.discard(0)
+
+
+def _lane_of(infos: dict[str, Any], lane: int) -> dict[str, Any]:
+    """Gymnasium keeps an array for each key, and under `_key` which lanes gave it."""
+    info: dict[str, Any] = {}
+    for key, values in infos.items():
+        given = infos.get(f"_{key}")
+        if str(key).startswith("_") or (given is not None and not given[lane]):
+            continue
+        if isinstance(values, dict):
+            info[key] = _lane_of(values, lane)
+        elif isinstance(values, list | tuple) or np.ndim(values) > 0:
+            info[key] = values[lane]
+    return info
+
+
+def _check_score(env: Any) -> None:
+    """Refuses a VectorEnv whose episodes are lives, or whose true rewards cannot be seen from outside."""
+    layers = layers_of(env)
+    members = getattr(env.unwrapped, "envs", None)
+    if members:
+        layers += layers_of(members[0])
+    elif hasattr(env.unwrapped, "env_fns"):
+        member = env.unwrapped.env_fns[0]()
+        layers += layers_of(member)
+        member.close()
+    recorded = False
+    for layer in reversed(layers):
+        names = class_names(layer)
+        recorded = recorded or bool(names & RECORDERS)
+        ends_lives = names & {*LIFE_ENDERS, "AtariVectorEnv"} or vars(layer).get("terminal_on_life_loss")
+        if ends_lives or (names & RESCALERS and not recorded):
+            raise ContractError(
+                f"The VectorEnv holds {type(layer).__name__}, which hides the game's own score. Return one "
+                "environment with its wrappers instead: Stepwell runs many of them in parallel."
+            )

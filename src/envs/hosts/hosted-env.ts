@@ -1,0 +1,153 @@
+/**
+ * A group whose environments are in a host. It has no host until its first reset, and none again once that host is
+ * lost. Each episode that was in it then fails: at once if it is in the pending call, or else at its next step.
+ */
+import { SlotList } from '../../core/columns.js';
+import { createMessage, WireError, type Message } from '../../wire/message.js';
+import type { Isolation, VectorEnv } from '../contract.js';
+import type { Fault, GroupState } from '../group-state.js';
+import { Loss, type Host } from './host.js';
+import { parseNotes, type Notes } from './protocol.js';
+import { Rows } from './rows.js';
+
+type Call = 'reset' | 'step';
+
+/** A host, which can be closed at once. `ready` gives the fault that kept it from starting, if there was one. */
+export type StartHost = () => { host: Host; ready: Promise<Fault | undefined> };
+
+export class HostedEnv implements VectorEnv {
+  readonly #rows: Rows;
+  /** For each slot whose episode went with its host, the fault that it is owed. */
+  readonly #owed: (Fault | undefined)[];
+  readonly #survivors: SlotList;
+  /** The last request of each kind, which is filled again while the number of rows stays the same. */
+  readonly #requests: Partial<Record<Call, Message>> = {};
+  #host: Host | undefined;
+  #closed = false;
+  #cpuMs = { lostHosts: 0, host: 0 };
+
+  constructor(
+    private readonly state: GroupState,
+    private readonly isolation: Isolation,
+    multiAgent: boolean,
+    private readonly startHost: StartHost,
+  ) {
+    this.#rows = new Rows(state, multiAgent);
+    this.#owed = Array<Fault | undefined>(state.slots).fill(undefined);
+    this.#survivors = new SlotList(state.slots);
+  }
+
+  async reset(slots: SlotList): Promise<void> {
+    if (this.#host?.loss) this.#lose(this.#host.loss, []);
+    const fault = this.#host ? undefined : await this.#start();
+    for (let row = 0; row < slots.count; row++) this.#owed[slots.slots[row]!] = fault;
+    await this.#call('reset', slots);
+  }
+
+  step(slots: SlotList): Promise<void> {
+    return this.#call('step', slots);
+  }
+
+  usage(): { cpuMs: number; memoryBytes: number } {
+    return { cpuMs: this.#cpuMs.lostHosts + this.#cpuMs.host, memoryBytes: this.#host?.memoryBytes ?? 0 };
+  }
+
+  async close(): Promise<void> {
+    this.#closed = true;
+    await this.#host?.close();
+  }
+
+  async #start(): Promise<Fault | undefined> {
+    if (this.#closed) return CLOSED;
+    const { host, ready } = this.startHost();
+    this.#host = host;
+    const fault = await ready;
+    if (fault) {
+      await host.close();
+      this.#host = undefined;
+      return this.#closed ? CLOSED : fault;
+    }
+    const { freshInstance } = this.isolation;
+    host.send(createMessage({ type: 'start', slots: this.state.slots, freshInstance, dtypes: this.#rows.dtypes }));
+    return undefined;
+  }
+
+  async #call(call: Call, asked: SlotList): Promise<void> {
+    const slots = this.#settle(asked);
+    const host = this.#host;
+    if (slots.count === 0 || !host) return;
+    const request = this.#request(call, slots);
+    const sentMs = performance.now();
+    let answer = await host.call(request, call);
+    if (!(answer instanceof Loss)) {
+      try {
+        const notes = parseNotes(answer.header);
+        this.#rows.unpack(call, slots, answer, sentMs);
+        if (notes) this.#note(notes, call, slots);
+        // A host that does not report its CPU time is taken to have been busy throughout.
+        this.#cpuMs.host = this.#rows.cpuMs ?? this.#cpuMs.host + performance.now() - sentMs;
+        return;
+      } catch (error) {
+        answer = await host.reject(error as Error, call);
+      }
+    }
+    this.#lose(answer, [...slots.slots.subarray(0, slots.count)]);
+    this.#settle(slots);
+  }
+
+  /** Fails the slots that are owed a fault, and returns the rest. */
+  #settle({ slots, count }: SlotList): SlotList {
+    const survivors = this.#survivors;
+    survivors.count = 0;
+    for (let row = 0; row < count; row++) {
+      const slot = slots[row]!;
+      const fault = this.#owed[slot];
+      if (fault) this.state.fail(slot, fault);
+      else survivors.push(slot);
+    }
+    return survivors;
+  }
+
+  #request(call: Call, list: SlotList): Message {
+    const { step, maxSteps } = this.state;
+    const { slots, count } = list;
+    let final: number[] | undefined;
+    if (call === 'step' && maxSteps < Infinity) {
+      for (let row = 0; row < count; row++) if (step[slots[row]!]! + 1 >= maxSteps) (final ??= []).push(slots[row]!);
+    }
+    let request = this.#requests[call];
+    if (final || request?.tensors[0]!.shape[0] !== count) {
+      request = createMessage({ type: call, final }, this.#rows.specs(call, count));
+      if (!final) this.#requests[call] = request;
+    }
+    this.#rows.pack(call, list, request);
+    return request;
+  }
+
+  #note({ errors, endings }: Notes, call: Call, { slots, count }: SlotList): void {
+    const asked = slots.subarray(0, count);
+    const stray = [...errors, ...endings].find(({ slot }) => !asked.includes(slot));
+    if (stray) throw new WireError(`its result speaks of slot ${stray.slot}, which was not in the request`);
+    for (const { slot, metrics, score } of endings) {
+      if (metrics && Object.keys(metrics).length > 0) this.state.metrics[slot] = metrics;
+      this.state.score[slot] = score ?? NaN;
+    }
+    for (const { slot, starting, suspect, message, detail } of errors) {
+      this.state.fail(slot, { kind: suspect ? 'fatal' : 'error', phase: starting ? 'start' : call, message, detail });
+    }
+  }
+
+  /** Blames the slot that the host was in; failing that, those that it was working on; and if it was idle, all. */
+  #lose({ cause, detail, phase, slot }: Loss, working: number[]): void {
+    const suspects = phase && (working.includes(slot) ? [slot] : working);
+    const fatal: Fault = { kind: 'fatal', phase: phase ?? 'step', message: `The environment ${cause}.`, detail };
+    const bystander: Fault = { kind: 'bystander', phase: fatal.phase, message: `Another environment ${cause}.` };
+    for (let each = 0; each < this.state.slots; each++) {
+      this.#owed[each] ??= this.#closed ? CLOSED : !suspects || suspects.includes(each) ? fatal : bystander;
+    }
+    this.#host = undefined;
+    this.#cpuMs = { lostHosts: this.#cpuMs.lostHosts + this.#cpuMs.host, host: 0 };
+  }
+}
+
+const CLOSED: Fault = { kind: 'bystander', phase: 'step', message: 'The environment was closed.' };

@@ -1,0 +1,74 @@
+import { createHash } from 'node:crypto';
+import { createReadStream } from 'node:fs';
+import { InputError, messageOf } from '../../core/errors.js';
+import { createMessage } from '../../wire/message.js';
+import type { EnvRequest, EnvSource } from '../contract.js';
+import type { Fault } from '../group-state.js';
+import { commandFor, type HostCommand } from './command.js';
+import { Host, Loss } from './host.js';
+import { HostedEnv, type StartHost } from './hosted-env.js';
+import { HOST_PROTOCOL, parseDescription, type Description } from './protocol.js';
+
+/**
+ * Opens a `gym:`, `py:` or `exec:` environment. It takes no cursor, since no user's code runs on this thread.
+ *
+ * @throws InputError
+ */
+export async function openHost(request: EnvRequest): Promise<EnvSource> {
+  const command = commandFor(request);
+  /** The host that described the environment, until a group takes it over. */
+  let spare: Host | undefined = new Host(command, request);
+  let description: Description;
+  try {
+    description = await greet(spare, command, request);
+  } catch (error) {
+    await spare.close();
+    throw error;
+  }
+
+  const check = async (host: Host): Promise<Fault | undefined> => {
+    try {
+      if (JSON.stringify(await greet(host, command, request)) === JSON.stringify(description)) return undefined;
+      throw new InputError(`The code or the spaces of ${request.env} have changed since the job began.`);
+    } catch (error) {
+      const [message = '', ...lines] = messageOf(error).split('\n');
+      return { kind: 'error', phase: 'start', message, detail: lines.join('\n') };
+    }
+  };
+  const startHost: StartHost = () => {
+    const waiting = spare;
+    spare = undefined;
+    if (waiting && !waiting.loss) return { host: waiting, ready: Promise.resolve(undefined) };
+    const host = new Host(command, request);
+    return { host, ready: check(host) };
+  };
+
+  const { agents, multiAgent, fixedSlots } = description;
+  return {
+    agents,
+    multiAgent,
+    hosted: true,
+    fingerprint: description.version,
+    ...(fixedSlots === undefined ? {} : { fixedSlots, resetsTogether: true }),
+    create: (state, isolation) => new HostedEnv(state, isolation, multiAgent, startHost),
+    close: async () => spare?.close(),
+  };
+}
+
+/** Has a new host load the environment and describe it. The `version` that is returned is the whole fingerprint. */
+async function greet(host: Host, command: HostCommand, request: EnvRequest): Promise<Description> {
+  const { env, args, resetOptions } = request;
+  const answer = await host.call(createMessage({ type: 'open', protocol: HOST_PROTOCOL, args, resetOptions }), 'start');
+  if (answer instanceof Loss) throw new InputError(describeLoss(answer, host, command, env));
+  const description = parseDescription(answer.header, env);
+  const hash = createHash('sha256').update(`${description.version}\n`);
+  if (command.kind === 'program')
+    for await (const chunk of createReadStream(command.file)) hash.update(chunk as Buffer);
+  return { ...description, version: hash.digest('hex') };
+}
+
+function describeLoss({ cause, detail }: Loss, host: Host, command: HostCommand, env: string): string {
+  if (!host.started) return `Cannot start ${env}: ${command.file} ${cause}. ${command.advice}`;
+  const hint = command.kind === 'program' ? ' A program must speak docs/host-protocol.md on descriptor 3.' : '';
+  return `Cannot start ${env}: it ${cause}.${hint}${detail ? `\n${detail}` : ''}`;
+}
