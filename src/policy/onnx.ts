@@ -96,6 +96,7 @@ export interface Graph {
 }
 
 export interface OnnxModel {
+  irVersion: Int64;
   producerName: string;
   graph: Graph;
   opsetImport: { domain: string; version: Int64 }[];

@@ -1,8 +1,6 @@
 /** The settings that say what a graph cannot. docs/policies.md is their reference. */
 import { z } from 'zod';
-import { InputError, messageOf } from '../core/errors.js';
 import { validate } from '../core/validate.js';
-import type { OnnxModel } from './onnx.js';
 
 /** One number for all values, or one for each. Lists may be nested, as NumPy's `tolist` gives them. */
 const numbers = (number: z.ZodNumber) =>
@@ -93,18 +91,4 @@ export type Scaling = NonNullable<NonNullable<Sidecar['action']>['scaling']>;
 /** `value` is what a file held; an empty file says nothing. */
 export function parseSidecar(value: unknown, what: string): Sidecar {
   return validate(schema, value ?? {}, what);
-}
-
-/** The settings embedded in a model, with `sidecar` laid over them: entry by entry, within each section. */
-export function settingsOf(model: OnnxModel, sidecar: Sidecar): Sidecar {
-  const what = 'The metadata "stepwell" in the model';
-  let json: unknown;
-  try {
-    json = JSON.parse(model.metadataProps.find(({ key }) => key === 'stepwell')?.value ?? '{}');
-  } catch (error) {
-    throw new InputError(`${what} is not JSON: ${messageOf(error)}. Export the model again.`);
-  }
-  const settings: Record<string, object | undefined> = parseSidecar(json, what);
-  for (const [section, entries] of Object.entries(sidecar)) settings[section] = { ...settings[section], ...entries };
-  return settings;
 }

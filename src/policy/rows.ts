@@ -1,0 +1,111 @@
+/** Where a graph keeps its rows, and how one that was exported for a single row is made to take many. */
+import type { GraphEditor } from './graph-editor.js';
+import { integerOf, integersOf, RECURRENT_OPS, type GraphIndex } from './graph-index.js';
+import { graphsIn, subgraphsOf, type Node } from './onnx.js';
+
+/**
+ * The axis on which each value's rows must lie for the nodes that read it, where they tell. In a file exported for one
+ * row every axis of length 1 looks alike, but an LSTM reads rows on axis 1 and a dense layer on axis 0.
+ */
+export function wantedRowAxes(index: GraphIndex): Map<string, number> {
+  const wanted = new Map<string, number>();
+  for (const node of index.nodes.toReversed()) {
+    const after = node.output.map((name) => wanted.get(name)).find((axis) => axis !== undefined);
+    node.input.forEach((name, position) => {
+      const axis = axisBefore(index, node, position, after);
+      if (axis !== undefined && axis >= 0) wanted.set(name, axis);
+    });
+  }
+  return wanted;
+}
+
+function axisBefore(index: GraphIndex, node: Node, position: number, after: number | undefined): number | undefined {
+  if (RECURRENT_OPS.has(node.opType)) return position === 4 || integerOf(node, 'layout') === 1 ? 0 : 1;
+  const withoutAxes = (removed: readonly number[]): number =>
+    removed.toSorted((a, b) => a - b).reduce((axis, gone) => (gone >= 0 && gone <= axis ? axis + 1 : axis), after ?? 0);
+  switch (node.opType) {
+    case 'Gemm':
+    case 'Conv':
+    case 'Flatten':
+      return 0;
+    case 'Reshape':
+    case 'Shape':
+      return undefined;
+    case 'Transpose':
+      return after === undefined ? undefined : integersOf(node, 'perm')?.[after];
+    case 'Squeeze':
+      return withoutAxes(index.listOf(node, 'axes') ?? []);
+    case 'Gather':
+      if (position > 0) return undefined;
+      return index.constantOf(node.input[1])?.dims.length === 0 ? withoutAxes([integerOf(node, 'axis') ?? 0]) : after;
+    case 'Unsqueeze': {
+      const added = index.listOf(node, 'axes') ?? [];
+      if (after === undefined || added.includes(after)) return undefined;
+      return after - added.filter((axis) => axis >= 0 && axis < after).length;
+    }
+    default:
+      return after;
+  }
+}
+
+/** Why rows cannot share a pass, where the graph shows it. A test on sample rows could miss a branch seldom taken. */
+export function whyUnbatchable(index: GraphIndex): string | undefined {
+  for (const node of index.nodes) {
+    const onData = (name = ''): boolean => index.fromData.has(name);
+    const [first, second] = node.input;
+    const loopsOnData = (): boolean => [first, second, subgraphsOf(node)[0]?.output[0]?.name].some(onData);
+    if (node.opType === 'Loop' ? loopsOnData() : node.opType === 'If' && onData(first)) {
+      return `the graph branches on its data (${node.opType})`;
+    }
+    const overAll = node.opType.startsWith('Reduce') && !second && !integersOf(node, 'axes')?.length;
+    const mixes = (overAll && !integerOf(node, 'noop_with_empty_axes')) || node.opType === 'DynamicQuantizeLinear';
+    if (mixes && onData(first)) return `the graph mixes the rows of a batch (${node.opType})`;
+  }
+  return undefined;
+}
+
+/**
+ * Frees what an exporter fixed for one row. Nothing here is sure to be right: the result is to be checked against the
+ * original. `rowless` names the inputs and outputs that were declared with no row axis.
+ */
+export function widen(index: GraphIndex, editor: GraphEditor, rowless: ReadonlySet<string>): void {
+  const { graph } = index;
+  const wanted = wantedRowAxes(index);
+  const onRowAxis = (node: Node, opType: string): boolean =>
+    node.opType === opType && index.listOf(node, 'axes')?.join() === '0';
+  const addsRows = (node: Node): boolean => onRowAxis(node, 'Unsqueeze') && rowless.has(index.originOf(node.input[0]!));
+  const neverHasRows = graph.input.some(({ name }) => rowless.has(name)) && !graph.node.some(addsRows);
+
+  graph.node = graph.node.flatMap((node) => {
+    if (!node.input.some((name) => index.fromData.has(name))) return node;
+    if (addsRows(node) || (onRowAxis(node, 'Squeeze') && rowless.has(node.output[0]!))) {
+      return { opType: 'Identity', input: node.input.slice(0, 1), output: node.output, attribute: [] };
+    }
+    if (neverHasRows) {
+      const axis = node.attribute.find(({ name }) => name === 'axis');
+      if (axis && Number(axis.i) >= 0) axis.i = Number(axis.i) + 1;
+    }
+    const target = node.opType === 'Reshape' ? index.numbersOf(node.input[1]) : undefined;
+    const freed =
+      target && (neverHasRows ? ['rows' as const, ...target] : withRows(target, wanted.get(node.output[0]!)));
+    if (freed) node.input[1] = editor.target(freed);
+    // Constants that are joined to rows, and a recurrent layer's constant start, need a copy for each row.
+    const firstShared = node.opType === 'Concat' ? 0 : RECURRENT_OPS.has(node.opType) ? 5 : Infinity;
+    node.input = node.input.map((name, position) =>
+      name && position >= firstShared && !index.fromInputs.has(name)
+        ? editor.add('Expand', [name, editor.shape(['rows', 1])])
+        : name,
+    );
+    return [...editor.pending.splice(0), node];
+  });
+  for (const part of graphsIn(graph)) {
+    part.valueInfo = [];
+    const declared = part === graph ? [] : [...part.input, ...part.output];
+    for (const { type } of declared) if (type?.tensorType) type.tensorType.shape = null;
+  }
+}
+
+function withRows(target: readonly number[], wanted: number | undefined): (number | 'rows')[] | undefined {
+  const axis = wanted ?? (target[0]! <= 0 ? 0 : target.indexOf(1));
+  return target[axis] === 1 ? target.map((length, at) => (at === axis ? 'rows' : length)) : undefined;
+}
