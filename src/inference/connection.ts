@@ -1,0 +1,166 @@
+import type { Socket } from 'node:net';
+import type { Log } from '../core/log.js';
+import { ticksFor } from '../core/ticks.js';
+import { tokenMatches } from '../core/token.js';
+import { Channel, WIRE_VERSION } from '../wire/channel.js';
+import { createMessage, WireError, type Message } from '../wire/message.js';
+import {
+  HEARTBEAT_MS,
+  MAX_REQUEST_BYTES,
+  MAX_REQUEST_ROWS,
+  type ClientHeader,
+  type ForwardHeader,
+  type ServerHeader,
+} from './protocol.js';
+
+const HELLO_BYTES = 4096;
+const HELLO_TICKS = ticksFor(3_000);
+const HEADER_BYTES = 2 ** 20;
+const HEARTBEAT_TICKS = ticksFor(HEARTBEAT_MS) - 1;
+/** What a waiting request costs beyond its bytes, so that tiny ones are bounded too. */
+const OVERHEAD_BYTES = 4096;
+/** Past either of these in unanswered requests, the server stops reading and the client's writes back up. */
+const CONNECTION_BYTES = 2 ** 25;
+const SERVER_BYTES = 2 ** 29;
+
+/** What the connections of one server share. */
+export interface Service {
+  token: string;
+  log: Log;
+  /** Of the requests that are unanswered, on all connections. */
+  heldBytes: number;
+  load(hash: string, device: string, id: number, asker: Asker): void;
+  forward(message: Message<ForwardHeader>, asker: Asker): void;
+}
+
+/** Whoever waits for the answer to one request. */
+export interface Asker {
+  /** True once the answer has nowhere to go. */
+  gone(): boolean;
+  /** To be called exactly once, and with nothing only when the asker has gone. */
+  answer(message?: Pick<Message, 'bytes'>): void;
+}
+
+/** The server's end of one client: its handshake, its heartbeat, and backpressure. */
+export class Connection {
+  readonly #channel: Channel<ClientHeader>;
+  #state: 'unknown' | 'welcomed' | 'refused' = 'unknown';
+  #ticks = 0;
+  #heldBytes = 0;
+  #unread = false;
+  #paused = false;
+
+  constructor(
+    socket: Socket,
+    private readonly service: Service,
+    onClose: () => void,
+  ) {
+    this.#channel = new Channel(socket, {
+      onMessage: (message) => this.#receive(message),
+      onDrain: () => {
+        this.#unread = false;
+        this.#regulate();
+      },
+      onClose: (reason) => {
+        if (reason instanceof WireError) service.log.warn({ reason: reason.message }, 'Dropped an inference client');
+        onClose();
+      },
+    });
+    this.#channel.limit(HELLO_BYTES);
+  }
+
+  tick(): void {
+    this.#ticks++;
+    if (this.#state !== 'welcomed') {
+      if (this.#ticks >= HELLO_TICKS) this.close();
+    } else if (this.#ticks % HEARTBEAT_TICKS === 0 && !this.#unread) {
+      this.#say({ type: 'alive' });
+    }
+  }
+
+  close(): void {
+    this.#channel.close();
+  }
+
+  #receive(message: Message<ClientHeader>): void {
+    const { header } = message;
+    if (this.#state === 'refused') return;
+    if (this.#state === 'unknown') return this.#greet(header);
+    if (header.type === 'hello' || !isWellFormed(message)) {
+      throw new WireError(`Expected a load or forward request, but got a malformed "${header.type.slice(0, 40)}".`);
+    }
+    const asker = this.#hold(message.bytes.length + OVERHEAD_BYTES);
+    if (header.type === 'load') this.service.load(header.hash, header.device, header.id, asker);
+    else this.service.forward(message as Message<ForwardHeader>, asker);
+  }
+
+  #greet(header: ClientHeader): void {
+    if (header.type !== 'hello') throw new WireError('The first message must be a hello.');
+    if (header.version !== WIRE_VERSION) {
+      const versions = `It speaks wire version ${WIRE_VERSION} and the client ${JSON.stringify(header.version)}.`;
+      return this.#refuse(`${versions} Install the same Stepwell release on both.`);
+    }
+    if (!tokenMatches(header.token, this.service.token)) {
+      return this.#refuse('The token is wrong. Set STEPWELL_TOKEN to the same value for every role.');
+    }
+    this.#state = 'welcomed';
+    this.#channel.limit(MAX_REQUEST_BYTES + HEADER_BYTES);
+    this.#say({ type: 'welcome' });
+  }
+
+  #refuse(message: string): void {
+    this.#state = 'refused';
+    this.service.log.warn({ reason: message }, 'Refused an inference client');
+    this.#say({ type: 'refused', message });
+    this.#channel.end();
+  }
+
+  #hold(bytes: number): Asker {
+    this.#count(bytes);
+    return {
+      gone: () => this.#channel.closed,
+      answer: (message) => {
+        if (message) this.#write(message);
+        this.#count(-bytes);
+      },
+    };
+  }
+
+  #count(bytes: number): void {
+    this.#heldBytes += bytes;
+    this.service.heldBytes += bytes;
+    this.#regulate();
+  }
+
+  #say(header: ServerHeader): void {
+    this.#write(createMessage(header));
+  }
+
+  #write(message: Pick<Message, 'bytes'>): void {
+    if (!this.#channel.send(message)) this.#unread = true;
+  }
+
+  /** A client with nothing unanswered may always send, so that one that floods the server cannot lock out another. */
+  #regulate(): void {
+    const allowed = this.service.heldBytes > SERVER_BYTES ? 0 : CONNECTION_BYTES;
+    const pause = this.#unread || this.#heldBytes > allowed;
+    if (pause === this.#paused) return;
+    this.#paused = pause;
+    if (pause) this.#channel.pause();
+    else this.#channel.resume();
+  }
+}
+
+function isWellFormed({ header, tensors }: Message): boolean {
+  const { id, hash, device, rows = 0, outputs } = header as Partial<ForwardHeader>;
+  if (typeof id !== 'number' || typeof hash !== 'string' || typeof device !== 'string') return false;
+  if (header.type !== 'forward') return header.type === 'load';
+  return (
+    Number.isInteger(rows) &&
+    rows >= 1 &&
+    rows <= MAX_REQUEST_ROWS &&
+    tensors.every(({ shape }) => shape[0] === rows) &&
+    Array.isArray(outputs) &&
+    outputs.every((name) => typeof name === 'string')
+  );
+}

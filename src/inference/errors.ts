@@ -1,0 +1,19 @@
+import { StepwellError } from '../core/errors.js';
+
+/** The model failed on some of a request's rows. Sending them again would fail again; the other rows would not. */
+export class ModelError extends StepwellError {
+  override name = 'ModelError';
+
+  constructor(
+    message: string,
+    /** Indexes into the request, ascending. Never empty. */
+    readonly rows: readonly number[],
+  ) {
+    super(message);
+  }
+}
+
+/** No inference server answered in time. Nothing is known to be wrong with the request. */
+export class NoServerError extends StepwellError {
+  override name = 'NoServerError';
+}

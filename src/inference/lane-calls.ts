@@ -1,0 +1,78 @@
+/** What the main thread asks of a lane, and what comes back. */
+import type { ErrorData } from '../core/errors.js';
+import type { ServedPolicy, Timing } from '../core/inference.js';
+import type { PolicyDescription } from '../policy/model.js';
+
+/** How a policy's rows go through passes. The first lane finds it out, and the others are told. */
+export interface Plan extends Pick<ServedPolicy<unknown>, 'batching' | 'reproducible' | 'notes' | 'rowMs'> {
+  /** The most rows in one pass. */
+  passRows: number;
+  /** A pass of one row, as measured in warm-up. */
+  oneRowMs: number;
+  /** The threads that share a pass. */
+  threads: number;
+}
+
+export interface LoadOrder {
+  key: string;
+  hash: string;
+  dir: string;
+  /** Of the files in `dir`. */
+  bytes: number;
+  /** With its number, if it has one: `cuda:1`. */
+  device: string;
+  /** The most threads that a pass may use. */
+  threads: number;
+  cacheDir: string | undefined;
+  plan?: Plan;
+}
+
+export interface Loaded {
+  description: PolicyDescription;
+  plan: Plan;
+  /** Timed on `clockMs`. */
+  timings: Timing[];
+  /** For the server's log. */
+  warnings: string[];
+}
+
+export interface BatchOrder {
+  key: string;
+  id: string;
+  /** Whole forward messages, alike in all but their rows. */
+  requests: ArrayBuffer[];
+  arrivedMs: number[];
+}
+
+export interface BatchResult {
+  /** A whole message for each request. */
+  answers: ArrayBuffer[];
+  /** What was learnt about the policy in this batch. */
+  notes: string[];
+}
+
+export interface LaneCalls {
+  /** Throws unless a model can run on the device. */
+  check: { order: string; result: void };
+  load: { order: LoadOrder; result: Loaded };
+  forward: { order: BatchOrder; result: BatchResult };
+  release: { order: string; result: void };
+  close: { order: undefined; result: void };
+}
+
+export type LaneCall = { [N in keyof LaneCalls]: { name: N; order: LaneCalls[N]['order'] } }[keyof LaneCalls];
+export type LaneAnswer = { result: unknown } | { error: ErrorData };
+
+/** Milliseconds on a clock that all threads share. */
+export function clockMs(): number {
+  const [seconds, nanos] = process.hrtime();
+  return seconds * 1e3 + nanos / 1e6;
+}
+
+/** Runs `work`, and adds how long it took to `timings`. */
+export async function timed<T>(timings: Timing[], name: string, work: () => Promise<T> | T): Promise<T> {
+  const startMs = clockMs();
+  const result = await work();
+  timings.push({ name, startMs, durationMs: clockMs() - startMs });
+  return result;
+}

@@ -1,0 +1,19 @@
+/** The entry point of a lane. */
+import { parentPort, workerData } from 'node:worker_threads';
+import { errorToData } from '../core/errors.js';
+import type { BatchResult, LaneAnswer, LaneCall } from './lane-calls.js';
+import { LaneWork } from './lane-work.js';
+import { countPassesIn } from './session.js';
+
+const port = parentPort!;
+const work = new LaneWork();
+const answer = (message: LaneAnswer, transfer?: ArrayBuffer[]): void => port.postMessage(message, transfer);
+
+countPassesIn(workerData as Int32Array);
+port.on('message', (call: LaneCall) => {
+  work.perform(call).then(
+    (result) => answer({ result }, call.name === 'forward' ? (result as BatchResult).answers : undefined),
+    (error) => answer({ error: errorToData(error) }),
+  );
+  if (call.name === 'close') port.unref();
+});

@@ -1,0 +1,35 @@
+import { runBatch } from './batch.js';
+import type { LaneCall } from './lane-calls.js';
+import { Runner } from './runner.js';
+import { checkDevice } from './session.js';
+
+/** The policies of one lane, and the calls made on them, which run one at a time and in order. */
+export class LaneWork {
+  readonly #runners = new Map<string, Runner>();
+  #previous: Promise<unknown> = Promise.resolve();
+
+  perform(call: LaneCall): Promise<unknown> {
+    const perform = (): Promise<unknown> => this.#perform(call);
+    return (this.#previous = this.#previous.then(perform, perform));
+  }
+
+  async #perform({ name, order }: LaneCall): Promise<unknown> {
+    switch (name) {
+      case 'forward':
+        return runBatch(this.#runners.get(order.key)!, order);
+      case 'check':
+        return checkDevice(order);
+      case 'load': {
+        const runner = new Runner(order);
+        const loaded = await runner.load();
+        this.#runners.set(order.key, runner);
+        return loaded;
+      }
+      case 'release':
+        await this.#runners.get(order)?.release();
+        return void this.#runners.delete(order);
+      case 'close':
+        for (const runner of this.#runners.values()) await runner.release();
+    }
+  }
+}

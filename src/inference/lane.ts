@@ -1,0 +1,109 @@
+import { Worker } from 'node:worker_threads';
+import { errorFromData, StepwellError } from '../core/errors.js';
+import { ticksFor } from '../core/ticks.js';
+import type { LaneAnswer, LaneCalls } from './lane-calls.js';
+import { Shortcut } from './shortcut.js';
+
+/** Buffers are freed only by a collection, and a small young generation brings one on before many have piled up. */
+const YOUNG_GENERATION_MB = 2;
+
+/** The main thread's handle on a thread that runs ONNX Runtime. Calls run one at a time, in order. */
+export class Lane {
+  readonly #thread: Worker;
+  readonly #exited: Promise<unknown>;
+  readonly #calls: { resolve(result: unknown): void; reject(error: Error): void }[] = [];
+  /** The thread adds 1 on entering a pass and on leaving it. */
+  readonly #passes = new Int32Array(new SharedArrayBuffer(4));
+  #passesSeen = 0;
+  #stuckTicks = 0;
+  #broken: Error | undefined;
+
+  constructor(private readonly onBroken: (error: Error) => void) {
+    this.#thread = new Worker(new URL('lane-thread.js', import.meta.url), {
+      workerData: this.#passes,
+      execArgv: [],
+      resourceLimits: { maxYoungGenerationSizeMb: YOUNG_GENERATION_MB },
+    });
+    this.#exited = new Promise((resolve) => this.#thread.once('exit', resolve));
+    this.#thread.on('error', (error) => this.#break(error));
+    this.#thread.on('message', (answer: LaneAnswer) => {
+      const call = this.#calls.shift();
+      if ('error' in answer) call?.reject(errorFromData(answer.error));
+      else call?.resolve(answer.result);
+    });
+  }
+
+  get busy(): boolean {
+    return this.#calls.length > 0;
+  }
+
+  call<N extends keyof LaneCalls>(
+    name: N,
+    order: LaneCalls[N]['order'],
+    transfer?: ArrayBuffer[],
+  ): Promise<LaneCalls[N]['result']> {
+    if (this.#broken) return Promise.reject(this.#broken);
+    return new Promise((resolve, reject) => {
+      this.#calls.push({ resolve, reject });
+      this.#thread.postMessage({ name, order }, transfer);
+    });
+  }
+
+  tick(passTimeoutMs: number): void {
+    const passes = Atomics.load(this.#passes, 0);
+    this.#stuckTicks = passes % 2 !== 0 && passes === this.#passesSeen ? this.#stuckTicks + 1 : 0;
+    this.#passesSeen = passes;
+    if (this.#stuckTicks !== ticksFor(passTimeoutMs)) return;
+    const message = `A forward pass has not ended after ${passTimeoutMs / 1000} s.`;
+    this.#break(
+      new StepwellError(`${message} The model may hold a loop that never ends, or the device may have hung.`),
+    );
+  }
+
+  /** Waits for the calls already made: terminating a thread inside ONNX Runtime would abort the process. */
+  async close(): Promise<void> {
+    const closing = this.call('close', undefined);
+    this.#broken ??= new StepwellError('The inference server is closing.');
+    await closing.then(
+      () => this.#exited,
+      () => undefined,
+    );
+  }
+
+  #break(error: Error): void {
+    this.#broken = error;
+    for (const call of this.#calls.splice(0)) call.reject(error);
+    this.onBroken(error);
+  }
+}
+
+/** All of a server's lanes. One is kept spare, since starting a thread takes longer than loading a small model. */
+export class Lanes {
+  readonly shortcut = new Shortcut();
+  readonly #all = new Set<Lane>();
+  #spare: Lane | undefined;
+
+  constructor(private readonly onBroken: (error: Error) => void) {
+    this.#spare = this.take();
+  }
+
+  take(): Lane {
+    const lane = this.#spare ?? new Lane(this.onBroken);
+    this.#spare = undefined;
+    this.#all.add(lane);
+    return lane;
+  }
+
+  giveBack(lane: Lane): void {
+    if (this.#spare) void lane.close().then(() => this.#all.delete(lane));
+    else this.#spare = lane;
+  }
+
+  tick(passTimeoutMs: number): void {
+    for (const lane of this.#all) lane.tick(passTimeoutMs);
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([...this.#all, this.shortcut].map((lane) => lane.close()));
+  }
+}

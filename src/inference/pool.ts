@@ -1,0 +1,236 @@
+import { errorToData, messageOf } from '../core/errors.js';
+import type { Log } from '../core/log.js';
+import { TICK_MS, ticksFor } from '../core/ticks.js';
+import { createMessage, type Message } from '../wire/message.js';
+import type { Asker } from './connection.js';
+import { clockMs, type Loaded, type LoadOrder } from './lane-calls.js';
+import { Lane, type Lanes } from './lane.js';
+import type { ForwardHeader } from './protocol.js';
+import { RequestQueue } from './queue.js';
+import type { Shortcut } from './shortcut.js';
+
+/** Less work than this is not split between lanes: waking a second one costs about as much. */
+const SHORTEST_BATCH_MS = 0.05;
+/** A batch stops growing at a full pass or this much work, whichever is more, so that other policies get their turn. */
+const LONGEST_BATCH_MS = 2;
+/** Lanes are added when requests had to wait and those there are were busy for this share of the time. */
+const BUSY_SHARE = 0.5;
+/** A lane that has run a batch this recently is kept clear of loads. */
+const SERVING_TICKS = 2;
+const IDLE_LANE_TICKS = ticksFor(60_000);
+
+export interface PoolOptions {
+  lanes: Lanes;
+  log: Log;
+  nextBatchId(): string;
+  /** Whether memory allows one more copy of the policy. */
+  hasRoomFor(policy: Resident): boolean;
+}
+
+/** A loaded policy. */
+export class Resident {
+  readonly queue = new RequestQueue();
+  /** The lanes that have it, or are loading it. */
+  readonly holders = new Set<Lane>();
+  runningRows = 0;
+  idleTicks = 0;
+  /** Lane time that it has had, for taking turns. */
+  usedMs = 0;
+  /** Whether a request has had to wait for a lane since the last tick. */
+  waited = false;
+
+  constructor(
+    readonly order: LoadOrder,
+    readonly loaded: Loaded,
+    readonly pool: Pool,
+    public maxLanes: number,
+  ) {}
+}
+
+/** Some lanes, and the policies that they serve. It forms the batches, and adds lanes as the load calls for them. */
+export class Pool {
+  /** Each lane, with the ticks since it last ran a batch. */
+  readonly #lanes = new Map<Lane, number>();
+  readonly #policies = new Set<Resident>();
+  #dispatching = false;
+  #busyMs = 0;
+  #turnMs = 0;
+
+  constructor(
+    private readonly maxLanes: number,
+    private readonly options: PoolOptions,
+  ) {}
+
+  get empty(): boolean {
+    return this.#lanes.size === 0;
+  }
+
+  async load(order: LoadOrder): Promise<Resident> {
+    const lane = this.#laneForLoading();
+    try {
+      const loaded = await lane.call('load', order);
+      // Threads that share a pass already use the cores that further lanes would.
+      const policy = new Resident(order, loaded, this, loaded.plan.threads > 1 ? 1 : this.maxLanes);
+      policy.holders.add(lane);
+      this.#policies.add(policy);
+      return policy;
+    } finally {
+      this.#shed();
+      this.#dispatch();
+    }
+  }
+
+  /** Only for a policy with no request waiting or running. */
+  release(policy: Resident): void {
+    this.#policies.delete(policy);
+    this.options.lanes.shortcut.release(policy.order.key);
+    for (const lane of policy.holders) this.#drop(policy, lane);
+  }
+
+  push(policy: Resident, message: Message<ForwardHeader>, asker: Asker): void {
+    policy.queue.push(message, asker);
+    policy.idleTicks = 0;
+    // A policy that was idle has saved up no turns.
+    policy.usedMs = Math.max(policy.usedMs, this.#turnMs);
+    if (this.#dispatching) return;
+    this.#dispatching = true;
+    // Waits for the rest of what the sockets already hold, so that requests that came together run together.
+    setImmediate(() => {
+      this.#dispatching = false;
+      this.#dispatch();
+    });
+  }
+
+  tick(): void {
+    let serving = 0;
+    for (const [lane, idleTicks] of this.#lanes) {
+      this.#lanes.set(lane, idleTicks + 1);
+      if (idleTicks === 0) serving++;
+    }
+    const busy = this.#busyMs >= BUSY_SHARE * TICK_MS * serving;
+    this.#busyMs = 0;
+    for (const policy of this.#policies) {
+      if (busy && policy.waited) this.#spread(policy);
+      policy.waited = policy.queue.rows > 0;
+      policy.idleTicks = policy.queue.rows + policy.runningRows > 0 ? 0 : policy.idleTicks + 1;
+      for (const lane of policy.holders) {
+        if (policy.holders.size > 1 && !lane.busy && this.#lanes.get(lane)! > IDLE_LANE_TICKS) this.#drop(policy, lane);
+      }
+    }
+    this.#shed();
+  }
+
+  #addLane(): Lane {
+    const lane = this.options.lanes.take();
+    this.#lanes.set(lane, SERVING_TICKS + 1);
+    return lane;
+  }
+
+  /** Creating a session blocks its thread, so loads get one lane beyond the limit when all the others are serving. */
+  #laneForLoading(): Lane {
+    const [idlest] = [...this.#lanes].sort(([, a], [, b]) => b - a);
+    return idlest && (idlest[1] > SERVING_TICKS || this.#lanes.size > this.maxLanes) ? idlest[0] : this.#addLane();
+  }
+
+  /** Doubles the lanes that have the policy, as far as the limits allow. */
+  #spread(policy: Resident): void {
+    const wanted = Math.min(policy.holders.size * 2, policy.maxLanes);
+    while (policy.holders.size < wanted && this.options.hasRoomFor(policy)) {
+      const others = [...this.#lanes.keys()].filter((lane) => !policy.holders.has(lane));
+      const lane =
+        others.find(({ busy }) => !busy) ?? (this.#lanes.size < this.maxLanes ? this.#addLane() : others[0]!);
+      this.#copy(policy, lane);
+    }
+  }
+
+  #copy(policy: Resident, lane: Lane): void {
+    policy.holders.add(lane);
+    void lane.call('load', { ...policy.order, plan: policy.loaded.plan }).then(
+      () => this.#dispatch(),
+      (error) => {
+        policy.holders.delete(lane);
+        policy.maxLanes = policy.holders.size;
+        this.options.log.warn({ hash: policy.order.hash, reason: messageOf(error) }, 'A policy gets no further lane');
+        this.#dispatch();
+      },
+    );
+  }
+
+  #drop(policy: Resident, lane: Lane): void {
+    policy.holders.delete(lane);
+    const dispatch = (): void => this.#dispatch();
+    void lane.call('release', policy.order.key).then(dispatch, dispatch);
+  }
+
+  /** Gives back the lanes that hold nothing. */
+  #shed(): void {
+    for (const lane of this.#lanes.keys()) {
+      const holding = [...this.#policies].some(({ holders }) => holders.has(lane));
+      if (holding || lane.busy) continue;
+      this.#lanes.delete(lane);
+      this.options.lanes.giveBack(lane);
+    }
+  }
+
+  #dispatch(): void {
+    const { shortcut } = this.options.lanes;
+    for (const policy of this.#policies) {
+      const { queue, order, loaded } = policy;
+      if (queue.rows > 0 && shortcut.accepts(order, loaded.plan, queue.rows))
+        void this.#run(policy, shortcut, Infinity);
+    }
+    for (const lane of this.#lanes.keys()) {
+      while (!lane.busy) {
+        let next: Resident | undefined;
+        for (const policy of this.#policies) {
+          if (policy.queue.rows > 0 && policy.holders.has(lane) && (!next || policy.usedMs < next.usedMs))
+            next = policy;
+        }
+        if (!next) break;
+        void this.#run(next, lane, rowsForOneLane(next));
+      }
+    }
+    for (const policy of this.#policies) policy.waited ||= policy.queue.rows > 0;
+  }
+
+  async #run(policy: Resident, lane: Lane | Shortcut, enoughRows: number): Promise<void> {
+    const batch = policy.queue.take(enoughRows);
+    if (batch.length === 0) return;
+    const { key, hash } = policy.order;
+    const rows = batch.reduce((sum, { message }) => sum + message.header.rows, 0);
+    const requests = batch.map(({ message }) => message.bytes.buffer);
+    const order = { key, id: this.options.nextBatchId(), requests, arrivedMs: batch.map((one) => one.arrivedMs) };
+    const startMs = clockMs();
+    policy.runningRows += rows;
+    this.#turnMs = policy.usedMs;
+    if (lane instanceof Lane) this.#lanes.set(lane, 0);
+    let answers: Uint8Array<ArrayBuffer>[];
+    try {
+      const result = await (lane instanceof Lane ? lane.call('forward', order, requests) : lane.forward(order));
+      answers = result.answers.map((buffer) => Buffer.from(buffer));
+      for (const note of result.notes.filter((note) => !policy.loaded.plan.notes.includes(note))) {
+        policy.loaded.plan.notes.push(note);
+        this.options.log.warn({ hash }, note);
+      }
+    } catch (error) {
+      const data = errorToData(error);
+      answers = batch.map(({ message }) => createMessage({ type: 'error', id: message.header.id, error: data }).bytes);
+    }
+    const tookMs = clockMs() - startMs;
+    policy.runningRows -= rows;
+    policy.usedMs += tookMs;
+    if (lane instanceof Lane) {
+      this.#busyMs += tookMs;
+      this.#lanes.set(lane, 0);
+    }
+    // The lane gets its next batch before the answers are written, which takes a system call each.
+    this.#dispatch();
+    batch.forEach(({ asker }, index) => asker.answer({ bytes: answers[index]! }));
+  }
+}
+
+/** An even share of all the policy's work, so that no lane takes everything just before another frees up. */
+function rowsForOneLane({ queue, runningRows, holders, loaded: { plan } }: Resident): number {
+  const share = Math.max((queue.rows + runningRows) / holders.size, SHORTEST_BATCH_MS / plan.rowMs);
+  return Math.min(share, Math.max(plan.passRows, LONGEST_BATCH_MS / plan.rowMs));
+}

@@ -1,0 +1,154 @@
+import type { Tensor } from '../core/tensors.js';
+import { readModel, type GraphSource, type Model } from '../policy/model.js';
+import { CacheEntry } from './cache.js';
+import { examine, graphFor, planFor, type Findings } from './examine.js';
+import { timed, type Loaded, type LoadOrder, type Plan } from './lane-calls.js';
+import { Passes } from './passes.js';
+import { givesSameBits } from './probe.js';
+import { sampleRows } from './samples.js';
+import { causeOf, RUNTIME_VERSION, type Session } from './session.js';
+import { Sessions } from './sessions.js';
+
+/** A smaller model is optimised in less time than a copy of it takes to write. */
+const CACHED_BYTES = 2 ** 24;
+/** From here on, reading the weights is much of a pass, and it pays for all cores to share one reading. */
+const THREADED_BYTES = 2 ** 26;
+const MAX_SHAPES = 32;
+
+/** What loading finds out, and the cache keeps. */
+interface Facts {
+  plan: Plan;
+  /** Of a row of each output. */
+  shapes?: (readonly number[])[] | undefined;
+}
+
+/** One policy on one lane. */
+export class Runner {
+  model!: Model;
+  readonly #sessions = new Sessions();
+  readonly #warnings: string[] = [];
+  /** Set unless the model leaves some of its dimensions to the requests. */
+  #passes: Passes | undefined;
+  readonly #byShape = new Map<string, Passes>();
+
+  constructor(readonly order: LoadOrder) {}
+
+  async load(): Promise<Loaded> {
+    const { timings } = this.#sessions;
+    try {
+      this.model = await timed(timings, 'read', () => readModel(this.order.dir));
+      const { plan, shapes } = await this.#prepare();
+      const { description } = this.model;
+      const outputs = description.outputs.map((output, i) => ({ ...output, shape: shapes?.[i] ?? output.shape }));
+      return { description: { ...description, outputs }, plan, timings, warnings: this.#warnings };
+    } catch (error) {
+      await this.release();
+      throw error;
+    }
+  }
+
+  /** `inputs` are in the model's order. A shape that the model left open is examined when it is first seen. */
+  async passesFor(inputs: readonly Tensor[]): Promise<Passes> {
+    if (this.#passes) return this.#passes;
+    const specs = inputs.map(({ shape }, i) => ({ ...this.model.inputs[i]!, shape: shape.slice(1) }));
+    const key = specs.map(({ shape }) => shape.join()).join(' ');
+    let passes = this.#byShape.get(key);
+    if (!passes) {
+      this.#sessions.timings.length = 0;
+      const { session, plan } = await examine(this.model, specs, this.order, this.#sessions);
+      passes = new Passes(session, plan.batching, plan.passRows);
+      passes.notes.push(...plan.notes);
+      if (this.#byShape.size >= MAX_SHAPES) this.#byShape.clear();
+      this.#byShape.set(key, passes);
+    }
+    return passes;
+  }
+
+  release(): Promise<void> {
+    return this.#sessions.release();
+  }
+
+  async #prepare(): Promise<Facts> {
+    const { model, order } = this;
+    const { device, cacheDir, plan } = order;
+    if (model.inputs.some(({ shape }) => shape.includes(-1))) {
+      await this.#sessions.of(model.single, device);
+      return {
+        plan: planFor(model, device, { batching: model.batched ? 'padded' : 'single', reason: model.unbatchable }),
+      };
+    }
+    const identity = [RUNTIME_VERSION, order.hash, `${order.threads}`, model.single.bytes, model.batched?.bytes ?? ''];
+    const cacheable = cacheDir && device === 'cpu' && order.bytes >= CACHED_BYTES;
+    const cache = cacheable ? new CacheEntry<Facts>(cacheDir, identity) : undefined;
+    try {
+      const facts = cache?.read();
+      if (facts) return await this.#reopen('open cached', cache!.modelPath, facts);
+    } catch (error) {
+      this.#warnings.push(`A cached model could not be read, and is made again: ${causeOf(error)}`);
+    }
+    if (plan) return this.#reopen('create', graphFor(model, plan.batching), { plan });
+
+    const findings = await examine(model, model.inputs, order, this.#sessions);
+    await this.#sessions.release(findings.session);
+    const graph = graphFor(model, findings.plan.batching);
+    const best =
+      (cache && (await this.#save(cache, graph, findings))) ?? (await this.#withThreads(graph, findings)) ?? findings;
+    await this.#serve(best.session, best.plan);
+    return { plan: best.plan, shapes: best.reference?.shapes };
+  }
+
+  async #serve(session: Session, { batching, passRows }: Plan): Promise<Passes> {
+    await this.#sessions.release(session);
+    return (this.#passes = new Passes(session, batching, passRows));
+  }
+
+  /** Opens a graph that has been examined before. */
+  async #reopen(timingName: string, source: GraphSource | string, facts: Facts): Promise<Facts> {
+    const { plan } = facts;
+    const session = await this.#sessions.create(timingName, source, {
+      device: this.order.device,
+      threads: plan.threads,
+    });
+    const passes = await this.#serve(session, plan);
+    const names = this.model.outputs.map(({ name }) => name);
+    const rows = sampleRows(this.model.inputs, 1, 'binary');
+    // A model that fails on this row may well run on real ones.
+    await timed(this.#sessions.timings, 'warm-up', () => passes.run([rows], names).catch(() => undefined));
+    return facts;
+  }
+
+  /** Caches the optimised model and changes to that copy. A cache that fails only makes the next load slower. */
+  async #save(cache: CacheEntry<Facts>, graph: GraphSource, findings: Findings): Promise<Findings | undefined> {
+    let copy: Findings | undefined;
+    try {
+      await cache.write(async (saveAs) => {
+        await this.#sessions.create('write cache', graph, { device: 'cpu', saveAs });
+        await this.#sessions.release(findings.session);
+        copy = (await this.#withThreads(saveAs, findings)) ?? (await this.#ifSame(saveAs, 1, findings));
+        if (!copy) throw new Error('its copy could not be shown to give the same results');
+        return { plan: copy.plan, shapes: copy.reference?.shapes };
+      });
+    } catch (error) {
+      this.#warnings.push(`The optimised model could not be cached: ${causeOf(error)}`);
+    }
+    return copy;
+  }
+
+  async #withThreads(source: GraphSource | string, findings: Findings): Promise<Findings | undefined> {
+    const { device, bytes, threads } = this.order;
+    return device === 'cpu' && bytes >= THREADED_BYTES && threads > 1
+      ? this.#ifSame(source, threads, findings)
+      : undefined;
+  }
+
+  /** Another session for the same graph, provided that it changes no bit of any result. */
+  async #ifSame(source: GraphSource | string, threads: number, findings: Findings): Promise<Findings | undefined> {
+    const { plan, reference } = findings;
+    if (!reference) return undefined;
+    const session = await this.#sessions.create('create', source, { device: 'cpu', threads });
+    const same = await timed(this.#sessions.timings, 'verify', () =>
+      givesSameBits(session, findings.session, plan, reference),
+    );
+    return same ? { session, plan: { ...plan, threads }, reference } : undefined;
+  }
+}
