@@ -8,6 +8,7 @@ import type { EnvRequest, OpenEnv } from './contract.js';
 /** Each kind of environment is imported only when it is asked for, since every thread pays for its own imports. */
 export const openEnv: OpenEnv = async (request, cursor) => {
   if (BUILT_IN_NAMES.includes(request.env)) return openBuiltIn(request);
+  if (/^(gym|py|exec):/.test(request.env)) return (await import('./hosts/open.js')).openHost(request);
   if (/\.[cm]?[jt]s$/.test(request.env)) return (await import('./modules/open.js')).openModule(request, cursor);
   throw new InputError(`Unknown environment "${request.env}".${adviceFor(request)}`);
 };
