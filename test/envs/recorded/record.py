@@ -23,7 +23,7 @@ CASES = [
 
 
 def choose(name, skilled, observation, noise):
-    """A digit, which is a discrete action or a level of a continuous one. Skilled play reaches goals and time limits."""
+    """A digit: a discrete action, or a level of a continuous one. Skilled play reaches goals and time limits."""
     if name.startswith("CartPole"):
         return int(observation @ [0.1, 0.5, 3, 1] > 0) if skilled else noise % 2
     if name.startswith("Acrobot"):
