@@ -9,7 +9,7 @@ import type { Passes } from './passes.js';
 import type { ForwardHeader } from './protocol.js';
 import { countRows, RowReader, sliceRows, withRows, type Rows } from './rows.js';
 import type { Runner } from './runner.js';
-import { causeOf } from './session.js';
+import { causeOf, checkDevice } from './session.js';
 
 interface Request extends Rows {
   id: number;
@@ -53,6 +53,8 @@ export async function runBatch(runner: Runner, order: BatchOrder): Promise<Batch
     });
   };
   const runApart = async (): Promise<ArrayBuffer[]> => {
+    // A card that has been lost fails every row, and the rows are not to blame.
+    if (runner.order.device !== 'cpu') await checkDevice(runner.order.device);
     const answers = [];
     for (const [index, request] of requests.entries()) {
       const alone = await run([request], `${order.id}.${index}`).catch((error) =>

@@ -1,6 +1,5 @@
 /**
- * Optimised copies of large models. Their weights are stored as the CPU's kernels pack them and are mapped rather than
- * read, so a copy opens quickly and all lanes share one set of pages.
+ * Optimised copies of large models, with what was found out about them, so that a later load skips both.
  *
  *   CACHE/KEY/model.onnx, weights, facts.json       CACHE/draft-…/ while one is being written
  */
@@ -20,7 +19,7 @@ import { cpus } from 'node:os';
 import { join } from 'node:path';
 
 /** Raise it when what is stored, or how it is worked out, changes. */
-const FORMAT = 1;
+const FORMAT = 2;
 const MAX_ENTRIES = 16;
 const MAX_BYTES = 4 * 2 ** 30;
 /** A draft this old was left by a server that was killed. */

@@ -12,6 +12,7 @@ export { ModelError, NoServerError };
 
 /** A request that takes down every server it reaches must not go round for ever. */
 const MAX_LOSSES = 8;
+const LOAD_MS = 900_000;
 /** How often a server that refused a policy, while others serve it, is asked again. */
 const ASK_AGAIN_TICKS = ticksFor(10_000);
 
@@ -33,6 +34,7 @@ interface Waiter {
   hash: string;
   device: string;
   ticks: number;
+  loadingTicks: number;
   resolve(server: Server, policy: Served): void;
   reject(error: Error): void;
 }
@@ -71,7 +73,7 @@ export class InferenceClient implements Inference<PolicyDescription> {
   load(hash: string, device: string): Promise<Served> {
     for (const server of this.#servers) server.forget(hash, device);
     return new Promise((resolve, reject) =>
-      this.#wait({ hash, device, ticks: 0, resolve: (_, policy) => resolve(policy), reject }),
+      this.#wait({ hash, device, ticks: 0, loadingTicks: 0, resolve: (_, policy) => resolve(policy), reject }),
     );
   }
 
@@ -132,7 +134,7 @@ export class InferenceClient implements Inference<PolicyDescription> {
       });
     };
     const server = this.#leastBusy(hash, device);
-    if (!server) return this.#wait({ hash, device, ticks: 0, resolve: ask, reject });
+    if (!server) return this.#wait({ hash, device, ticks: 0, loadingTicks: 0, resolve: ask, reject });
     this.#keepTicking();
     ask(server);
   }
@@ -186,14 +188,17 @@ export class InferenceClient implements Inference<PolicyDescription> {
     for (const server of this.#servers) server.tick();
     for (const waiter of this.#waiters) {
       const offers = this.#servers.map((server) => server.offer(waiter.hash, waiter.device));
-      // A slow load is no outage: the server that is at it has its own deadline, and its heartbeat is watched.
-      if (offers.includes('loading') || ++waiter.ticks < ticksFor(this.#waitMs)) continue;
+      // A slow load is no outage, so it has a longer limit of its own.
+      const loading = offers.includes('loading');
+      const limitMs = loading ? LOAD_MS : this.#waitMs;
+      if ((loading ? ++waiter.loadingTicks : ++waiter.ticks) < ticksFor(limitMs)) continue;
       const causes = this.#servers.map(({ address, trouble }, index) => {
         const offer = offers[index];
+        if (offer === 'loading') return `${address}: still fetching or loading it`;
         return `${address}: ${offer instanceof Error ? offer.message : trouble || 'no answer'}`;
       });
       const cause = causes.join('; ') || 'none is registered';
-      const message = `No inference server could serve this policy for ${this.#waitMs / 1000} s (${cause}).`;
+      const message = `No inference server could serve this policy for ${limitMs / 1000} s (${cause}).`;
       this.#fail(waiter, new NoServerError(`${message} Check that one is running and can be reached.`));
     }
     if (this.#waiters.size > 0) return;

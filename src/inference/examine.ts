@@ -66,7 +66,11 @@ export async function examine(
 
   if (device !== 'cpu') {
     const passes = new Passes(session, plan.batching, plan.passRows);
-    const outputs = await timed(timings, 'compare', () => outputsOf(passes, reference.inputs, reference));
+    const outputs = await timed(timings, 'compare', () => outputsOf(passes, reference.inputs, reference)).catch(
+      (error) => {
+        throw new InputError(`The policy runs on the CPU but not on ${device} (${causeOf(error)}). Use --device cpu.`);
+      },
+    );
     const differs = (tolerance: number): string | undefined => {
       const name = differingOutput(outputs, reference.outputs, tolerance);
       return name && `On ${device}, the output "${name}" differs from the CPU's by more than ${tolerance * 100}%.`;

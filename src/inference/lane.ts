@@ -7,6 +7,8 @@ import { Shortcut } from './shortcut.js';
 /** Buffers are freed only by a collection, and a small young generation brings one on before many have piled up. */
 const YOUNG_GENERATION_MB = 2;
 
+const closingError = (): Error => new StepwellError('The inference server is closing.');
+
 /** The main thread's handle on a thread that runs ONNX Runtime. Calls run one at a time, in order. */
 export class Lane {
   readonly #thread: Worker;
@@ -63,7 +65,7 @@ export class Lane {
   /** Waits for the calls already made: terminating a thread inside ONNX Runtime would abort the process. */
   async close(): Promise<void> {
     const closing = this.call('close', undefined);
-    this.#broken ??= new StepwellError('The inference server is closing.');
+    this.#broken ??= closingError();
     await closing.then(
       () => this.#exited,
       () => undefined,
@@ -82,12 +84,14 @@ export class Lanes {
   readonly shortcut = new Shortcut();
   readonly #all = new Set<Lane>();
   #spare: Lane | undefined;
+  #closed = false;
 
   constructor(private readonly onBroken: (error: Error) => void) {
     this.#spare = this.take();
   }
 
   take(): Lane {
+    if (this.#closed) throw closingError();
     const lane = this.#spare ?? new Lane(this.onBroken);
     this.#spare = undefined;
     this.#all.add(lane);
@@ -104,6 +108,7 @@ export class Lanes {
   }
 
   async close(): Promise<void> {
+    this.#closed = true;
     await Promise.all([...this.#all, this.shortcut].map((lane) => lane.close()));
   }
 }

@@ -23,7 +23,7 @@ export const RUNTIME_VERSION = ort.env.versions.node!;
 export interface SessionOptions {
   device: string;
   threads?: number;
-  /** Writes the optimised model to this path, with its weights beside it as the kernels pack them. */
+  /** Writes the optimised model to this path, with its weights beside it. */
   saveAs?: string | undefined;
 }
 
@@ -54,10 +54,8 @@ export class Session {
           // Spinning threads would take the cores that environments step on.
           intra_op: { allow_spinning: '0' },
           ...(typeof source !== 'string' && { model_external_initializers_file_folder_path: source.weightsDir }),
-          ...(saveAs && {
-            optimized_model_external_initializers_file_name: 'weights',
-            save_external_prepacked_constant_initializers: '1',
-          }),
+          // Packed weights could be saved too, but 1.31 stores them unaligned and crashes on reading them back.
+          ...(saveAs && { optimized_model_external_initializers_file_name: 'weights' }),
         },
       },
     };

@@ -57,6 +57,16 @@ test('a network gives the same bits alone, in any batch, and with its batch fixe
   assert.deepEqual((await ask(free.client, free.policy, values)).values, many);
 });
 
+test('results stay the same when small batches move to the main thread, and a failure there names its row', async (t) => {
+  const bench = workbench(t);
+  const { client, policy } = await bench.serve(mlp({ sizes: [4, 16, 2], activation: 'Softplus' }));
+  const [alone, together] = await aloneAndTogether({ client, policy }, noise(4 * 2500), 4);
+  assert.deepEqual(together, alone);
+  const table = await client.load(await bench.add(lookup), 'cpu');
+  for (let i = 0; i < 500; i++) assert.deepEqual((await ask(client, table, [i % 4])).values, [10 + 10 * (i % 4)]);
+  await assert.rejects(ask(client, table, [0, 4]), { name: 'ModelError', rows: [1] });
+});
+
 test('operators whose last few values round differently give the same bits in any batch', async (t) => {
   const bench = workbench(t);
   const verdicts = [];

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { readdirSync, truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { mlp, node } from '../support/onnx.js';
+import { graph, mlp, node, randomTensor, tensor, value } from '../support/onnx.js';
 import { ask, noise, until, workbench } from './harness.js';
 import { counter, rowwise, times } from './models.js';
 
@@ -84,7 +84,7 @@ test('an idle policy is released, and loaded again by the next request', async (
 
 test('past the memory limit idle policies go, and the one in use stays', async (t) => {
   const bench = workbench(t);
-  const { server, client, policy } = await bench.serve(times(1), { memoryBytes: 2.5 * 2 ** 20, lanes: 1 });
+  const { server, client, policy } = await bench.serve(times(1), { memoryBytes: 2.5 * 2 ** 22, lanes: 1 });
   const hashes = await Promise.all([2, 3, 4].map((factor) => bench.add(times(factor))));
   const use = () => ask(client, policy, [1, 2, 3]);
   const others = [];
@@ -100,13 +100,28 @@ test('past the memory limit idle policies go, and the one in use stays', async (
 
 test('a large model gives the same bits uncached, cached, and after its cache is damaged', async (t) => {
   const bench = workbench(t);
-  const hash = await bench.add(mlp({ sizes: [2100, 2048, 3], activation: 'Relu' }));
+  const head = mlp({ sizes: [2048, 2100, 3], activation: 'Relu' });
+  const hash = await bench.add({
+    inputs: [value('image', ['batch', 16, 6, 6])],
+    outputs: head.outputs,
+    nodes: [
+      node('Conv', ['image', 'kernel'], 'maps'),
+      node('Flatten', ['maps'], 'flat'),
+      node('MatMul', ['flat', 'matrix'], 'obs'),
+      ...head.nodes,
+    ],
+    initializers: [
+      randomTensor('kernel', [16, 16, 3, 3], 1, 0.1),
+      randomTensor('matrix', [256, 2048], 2, 0.1),
+      ...head.initializers,
+    ],
+  });
   const cacheDir = join(bench.dir, 'cache');
   const serve = async (options) => {
     const server = await bench.server(options);
     const client = bench.client([server]);
     const policy = await client.load(hash, 'cpu');
-    const { values } = await ask(client, policy, noise(2100 * 5));
+    const { values } = await ask(client, policy, noise(16 * 6 * 6 * 5));
     await server.close();
     return { values, parts: partsOf(policy), log: server.logged.join('\n') };
   };
@@ -125,6 +140,26 @@ test('a large model gives the same bits uncached, cached, and after its cache is
   const uncached = await serve({ cacheDir: join(bench.dir, 'file') });
   assert.match(uncached.log, /could not be cached/);
   for (const { values } of [first, second, repaired]) assert.deepEqual(values, uncached.values);
+});
+
+test('a 26 MB conditional model takes the right branch for each row, from its file and from the cache', async (t) => {
+  const bench = workbench(t);
+  const second = mlp({ sizes: [2, 2550, 2550, 2], activation: 'Relu', input: 'x', output: 'thought', batch: 1 });
+  const reflex = graph({ nodes: [node('Neg', ['x'], 'reflex')], outputs: [value('reflex', [1, 2])] });
+  const nodes = [
+    node('ReduceSum', ['x'], 'sum', { keepdims: 0 }),
+    node('Greater', ['sum', 'zero'], 'hard'),
+    node('If', ['hard'], 'y', { then_branch: graph({ ...second, inputs: [] }), else_branch: reflex }),
+  ];
+  const hash = await bench.add(rowwise(nodes, [tensor('zero', [], [0])], { width: 2, batch: 1 }));
+  const plainHash = await bench.add(second);
+  for (const part of ['write cache', 'open cached']) {
+    const client = bench.client([await bench.server({ cacheDir: join(bench.dir, 'cache') })]);
+    const policy = await client.load(hash, 'cpu');
+    assert.deepEqual([policy.batching, partsOf(policy).includes(part)], ['single', true]);
+    const thought = (await ask(client, await client.load(plainHash, 'cpu'), [1, 2])).values;
+    assert.deepEqual((await ask(client, policy, [-1, -2, 1, 2, -3, 1])).values, [1, 2, ...thought, 3, -1]);
+  }
 });
 
 test('threads that share the passes of a very large model change no bit', async (t) => {
