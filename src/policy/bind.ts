@@ -1,0 +1,148 @@
+/** Fits a policy to an agent's spaces. Every rollout thread loads this, so it imports no library. */
+import type { ActionMode, Actor, Binding, FailSlot } from '../core/actor.js';
+import type { AgentColumns, AgentSpec, Column, SlotList } from '../core/columns.js';
+import { sizeOf, tensorOf, type NumberArray, type Tensor } from '../core/tensors.js';
+import type { PolicyDescription } from './description.js';
+import { chooserOf, type Chooser } from './distributions.js';
+import { planFeeds, type Feed } from './feeds.js';
+import { planHeads, type Head } from './heads.js';
+import { checkMask, Masks } from './masks.js';
+import { Noise } from './noise.js';
+import { constantPacker, maskPacker, observationPacker, StatePacker, type Packer } from './packers.js';
+import { isBox, statedRole } from './roles.js';
+
+export { bindRandom } from './random.js';
+
+/** What a learner needs to know of each slot's last action. NaN stands for what the policy does not give. */
+export interface Decisions {
+  /** For each field of the action: as it was drawn, before clipping or rescaling (but after `tanh`). */
+  readonly sampled: readonly Column[];
+  /** Of `sampled`, under the mask. */
+  readonly logProbability: Float64Array;
+  readonly value: Float64Array;
+}
+
+export interface PolicyBinding extends Binding {
+  /** How the model was understood. */
+  readonly feeds: readonly Feed[];
+  readonly heads: readonly Head[];
+  createActor(agent: AgentColumns, agentIndex: number, fail: FailSlot): Actor & { readonly decisions?: Decisions };
+}
+
+type PackerFactory = (agent: AgentColumns, fail: FailSlot, masks: Masks) => Packer;
+
+/** With `record`, actors have `decisions`. @throws InputError when the policy does not fit, or fits in several ways. */
+export function bindPolicy(
+  description: PolicyDescription,
+  spec: AgentSpec,
+  mode: ActionMode,
+  { record = false } = {},
+): PolicyBinding {
+  checkMask(spec);
+  const feeds = planFeeds(description, spec);
+  const packers = feeds.map(packerFactoryOf);
+  const heads = planHeads(description, spec, mode);
+  const value = record ? valueOutputOf(description) : undefined;
+  const spreads = heads.flatMap((head) => (head.kind === 'continuous' && (head.sample || record) && head.spread) || []);
+  const readers = [...heads.map(({ span }) => span), ...spreads, ...feeds];
+  const names = readers.flatMap((reader) => ('output' in reader ? reader.output : []));
+  const outputs = [...new Set(value === undefined ? names : [...names, value])];
+  const plan = { feeds, packers, heads, outputs, value, record };
+  return {
+    inputs: feeds.map((feed) => feed.spec),
+    outputs,
+    feeds,
+    heads,
+    createActor: (agent, agentIndex, fail) => new PolicyActor(plan, agent, agentIndex, fail),
+  };
+}
+
+function valueOutputOf({ outputs }: PolicyDescription): string | undefined {
+  const values = outputs.filter((output) => statedRole(output) === 'value' && sizeOf(output.shape) === 1);
+  return (values.length > 1 ? values.find(({ role }) => role) : values[0])?.name;
+}
+
+function packerFactoryOf(feed: Feed): PackerFactory {
+  const width = sizeOf(feed.spec.shape);
+  switch (feed.kind) {
+    case 'observation':
+      return observationPacker(feed);
+    case 'state':
+      return ({ slots }) =>
+        new StatePacker(tensorOf({ ...feed.spec, shape: [slots, width] }).data as NumberArray, width);
+    case 'mask':
+      return (_agent, _fail, masks) => maskPacker(masks);
+    case 'constant':
+      return () => constantPacker(feed.value, width);
+  }
+}
+
+interface Plan extends Pick<PolicyBinding, 'feeds' | 'heads' | 'outputs'> {
+  packers: readonly PackerFactory[];
+  value: string | undefined;
+  record: boolean;
+}
+
+class PolicyActor implements Actor {
+  readonly decisions?: Decisions;
+  readonly #masks: Masks;
+  /** Greedy play needs none, and short episodes would pay for seeding it. */
+  readonly #noise: Noise | undefined;
+  readonly #packers: readonly Packer[];
+  readonly #states: readonly { packer: StatePacker; output: number }[];
+  readonly #choosers: readonly Chooser[];
+  readonly #valueOutput: number;
+
+  constructor(plan: Plan, agent: AgentColumns, agentIndex: number, fail: FailSlot) {
+    const { feeds, heads, outputs } = plan;
+    const masks = (this.#masks = new Masks(agent));
+    const noise = new Noise(agent.slots, agentIndex);
+    this.#noise = heads.some(({ sample }) => sample) ? noise : undefined;
+    this.#packers = plan.packers.map((create) => create(agent, fail, masks));
+    this.#states = feeds.flatMap((feed, at) =>
+      feed.kind === 'state' ? { packer: this.#packers[at] as StatePacker, output: outputs.indexOf(feed.output) } : [],
+    );
+    const decisions = (this.decisions = plan.record ? decisionsFor(agent) : undefined);
+    this.#choosers = heads.map((head, at) => {
+      const recording = { logProbability: decisions?.logProbability, sampled: decisions?.sampled[at]!.data };
+      return chooserOf(head, { action: agent.action[at]!, outputs, maskWidth: masks.width, noise, fail, ...recording });
+    });
+    this.#valueOutput = plan.value === undefined ? -1 : outputs.indexOf(plan.value);
+  }
+
+  begin(slot: number, seed: number): void {
+    this.#noise?.seed(slot, seed);
+    this.forget(slot);
+  }
+
+  forget(slot: number): void {
+    for (const packer of this.#packers) packer.forget?.(slot);
+  }
+
+  pack(slots: SlotList, inputs: readonly Tensor[], firstRow: number): void {
+    for (let at = 0; at < inputs.length; at++)
+      this.#packers[at]!.pack(slots, inputs[at]!.data as NumberArray, firstRow);
+  }
+
+  act(list: SlotList, outputs: readonly Tensor[], firstRow: number): void {
+    if (this.decisions) {
+      const { logProbability, value } = this.decisions;
+      const values = this.#valueOutput < 0 ? undefined : (outputs[this.#valueOutput]!.data as NumberArray);
+      for (let i = 0; i < list.count; i++) {
+        logProbability[list.slots[i]!] = 0;
+        value[list.slots[i]!] = values?.[firstRow + i] ?? NaN;
+      }
+    }
+    const mask = this.#masks.of(list);
+    for (const chooser of this.#choosers) chooser.choose(list, outputs, firstRow, mask);
+    for (const { packer, output } of this.#states) packer.keep(list, outputs[output]!.data as NumberArray, firstRow);
+  }
+}
+
+function decisionsFor({ action, slots }: AgentColumns): Decisions {
+  const sampled = action.map((column): Column => {
+    const { field } = column;
+    return isBox(field) ? { field, dtype: 'float32', data: new Float32Array(slots * field.size) } : column;
+  });
+  return { sampled, logProbability: new Float64Array(slots), value: new Float64Array(slots) };
+}
