@@ -44,6 +44,10 @@ export class SlotList {
     this.slots[this.count++] = slot;
   }
 
+  has(slot: number): boolean {
+    return this.slots.subarray(0, this.count).includes(slot);
+  }
+
   /** True when the slots are consecutive, so that their rows can be copied in one piece. */
   get consecutive(): boolean {
     return this.count > 0 && this.slots[this.count - 1]! - this.slots[0]! === this.count - 1;

@@ -1,6 +1,8 @@
 import { spawn, type ChildProcess, type IOType } from 'node:child_process';
 import type { Stream } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { fileURLToPath } from 'node:url';
+import { startReaper } from './reaper.js';
 
 const TAIL_CHARACTERS = 4000;
 const TAIL_LINES = 20;
@@ -72,7 +74,7 @@ export class Child {
       return { code: null, signal: null, cause: `could not be started (${(await failure).message})`, tail: '' };
     }
     const closed = new Promise((resolve) => child.once('close', resolve));
-    const reap = startReaper(child.pid);
+    const reap = startReaper('kill -s KILL -- "-$1"', `${child.pid}`);
     await new Promise((resolve) => child.once('exit', resolve));
     await reap();
     const drained = new AbortController();
@@ -84,18 +86,7 @@ export class Child {
   }
 }
 
-/**
- * Starts a shell that kills the process group when its input closes. The kernel closes that pipe however the owner
- * ends, SIGKILL included, and the child need not cooperate: it may be hung, or written in any language.
- */
-function startReaper(group: number): () => Promise<void> {
-  const reaper = spawn('/bin/sh', ['-c', `read _; kill -s KILL -- -${group}`], {
-    stdio: ['pipe', 'ignore', 'ignore'],
-    detached: true,
-  });
-  const done = new Promise<void>((resolve) => reaper.once('exit', () => resolve()).once('error', () => resolve()));
-  return () => {
-    reaper.stdin.destroy();
-    return done;
-  };
+/** Runs one of Stepwell's own modules as a child, with an IPC channel. */
+export function forkModule(module: URL, options: ChildOptions = {}): Child {
+  return new Child(process.execPath, [fileURLToPath(module)], { ...options, extraStdio: ['ipc'] });
 }

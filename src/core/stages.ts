@@ -1,0 +1,53 @@
+/** The names of spans and their attributes, all in one place. A stage is named as its span is. */
+
+export const STAGE = {
+  reset: 'env.reset',
+  pack: 'observation.pack',
+  request: 'inference.request',
+  queue: 'inference.queue',
+  forward: 'inference.forward',
+  wait: 'thread.wait',
+  sample: 'action.sample',
+  env: 'env.step',
+} as const;
+
+export type Stage = (typeof STAGE)[keyof typeof STAGE];
+
+export const SPAN = {
+  step: 'rollout.step',
+  job: 'job',
+  submit: 'job.submit',
+  policyLoad: 'policy.load',
+  shard: 'shard',
+  shardQueue: 'shard.queue',
+  shardRun: 'shard.run',
+  shardWrite: 'shard.write',
+} as const;
+
+export const ATTRIBUTE = {
+  jobId: 'stepwell.job.id',
+  env: 'stepwell.env',
+  episode: 'stepwell.episode',
+  firstEpisode: 'stepwell.episode.first',
+  episodes: 'stepwell.episodes',
+  seed: 'stepwell.seed',
+  step: 'stepwell.step',
+  attempt: 'stepwell.attempt',
+  worker: 'stepwell.worker.id',
+  groupSize: 'stepwell.group.size',
+  kept: 'stepwell.kept',
+  blame: 'stepwell.blame',
+  batchId: 'stepwell.batch.id',
+  batchRows: 'stepwell.batch.rows',
+  policyName: 'stepwell.policy.name',
+  policyHash: 'stepwell.policy.hash',
+  device: 'stepwell.device',
+} as const;
+
+export const SERVICE = {
+  scheduler: 'stepwell-scheduler',
+  worker: 'stepwell-worker',
+  inference: 'stepwell-inference',
+} as const;
+
+export type Service = (typeof SERVICE)[keyof typeof SERVICE];

@@ -1,0 +1,79 @@
+import { ATTRIBUTE, SERVICE, SPAN, STAGE } from '../core/stages.js';
+import type { KeptStep } from './recorder.js';
+import type { SpanIds, SpanTree } from './span-tree.js';
+
+/** A shorter wait is the loop's own bookkeeping, and gets no span. */
+const MIN_WAIT_MS = 0.05;
+
+export interface StepContext {
+  jobId: string;
+  jobTrace: SpanIds;
+  workerId: string;
+}
+
+/** A kept step's trace. */
+export function stepTrace(kept: KeptStep, { jobId, jobTrace, workerId }: StepContext): SpanTree {
+  const stages: SpanTree[] = [
+    ...(kept.reset ? [{ name: STAGE.reset, ...kept.reset }] : []),
+    { name: STAGE.pack, ...kept.pack },
+    ...kept.requests.map(requestSpan),
+    { name: STAGE.sample, ...kept.sample },
+    { name: STAGE.env, ...kept.env },
+  ];
+  // Between its stages a step waits while the thread, or its host, works on other environments.
+  const children: SpanTree[] = [];
+  const { startMs } = stages[0]!;
+  let endMs = startMs;
+  for (const stage of stages) {
+    if (stage.startMs - endMs > MIN_WAIT_MS) children.push({ name: STAGE.wait, startMs: endMs, endMs: stage.startMs });
+    children.push(stage);
+    endMs = Math.max(endMs, stage.endMs);
+  }
+  return {
+    name: SPAN.step,
+    service: SERVICE.worker,
+    startMs,
+    endMs,
+    children,
+    link: jobTrace,
+    error: kept.error,
+    attributes: {
+      [ATTRIBUTE.jobId]: jobId,
+      [ATTRIBUTE.policyName]: kept.policy,
+      [ATTRIBUTE.episode]: kept.episode,
+      [ATTRIBUTE.seed]: kept.seed,
+      [ATTRIBUTE.step]: kept.step,
+      [ATTRIBUTE.attempt]: kept.attempt,
+      [ATTRIBUTE.worker]: workerId,
+      [ATTRIBUTE.groupSize]: kept.groupSize,
+      [ATTRIBUTE.kept]: kept.reason,
+      [ATTRIBUTE.blame]: kept.blame?.stage,
+    },
+  };
+}
+
+/** The server reports durations, not times, so its spans are centred in the request whatever its clock says. */
+function requestSpan({ startMs, endMs, hash, batch }: KeptStep['requests'][number]): SpanTree {
+  const queuedMs = startMs + Math.max(0, endMs - startMs - batch.queueMs - batch.forwardMs) / 2;
+  const startedMs = Math.min(endMs, queuedMs + batch.queueMs);
+  return {
+    name: STAGE.request,
+    startMs,
+    endMs,
+    children: [
+      { name: STAGE.queue, service: SERVICE.inference, startMs: queuedMs, endMs: startedMs },
+      {
+        name: STAGE.forward,
+        service: SERVICE.inference,
+        startMs: startedMs,
+        endMs: Math.min(endMs, startedMs + batch.forwardMs),
+        attributes: {
+          [ATTRIBUTE.batchId]: batch.id,
+          [ATTRIBUTE.batchRows]: batch.rows,
+          [ATTRIBUTE.policyHash]: hash,
+          [ATTRIBUTE.device]: batch.device,
+        },
+      },
+    ],
+  };
+}
