@@ -1,0 +1,105 @@
+import { describeFailure, stepsOf, type EpisodeBlock } from '../core/episodes.js';
+import type { PolicyRef } from '../core/job.js';
+import { readManifest } from '../runs/manifest.js';
+import { readBlocks } from '../runs/read.js';
+import { Mean } from './mean.js';
+
+/** Means are over the episodes that did not fail, and null where there are none. */
+export interface PolicySummary extends PolicyRef {
+  /** Finished so far, the failed ones included. */
+  episodes: number;
+  failed: number;
+  meanReturn: number | null;
+  ci95: [low: number, high: number] | null;
+  meanLength: number | null;
+  /** The mean of each numeric `info` value, over the episodes that ended with it. */
+  metrics: Record<string, number>;
+  /** Of the first episode that failed. */
+  firstError?: string;
+}
+
+export interface RunSummary {
+  id: string;
+  dir: string;
+  /** `failed` if any episode did, or if the job stopped early. `running` only for a job that has not ended. */
+  status: 'running' | 'completed' | 'failed' | 'cancelled';
+  error?: string;
+  steps: number;
+  /** Spent on episodes, from the first shard queued to the last committed, over all starts of the job. */
+  seconds: number;
+  stepsPerSecond: number;
+  device: string;
+  reproducible: boolean;
+  notes: string[];
+  policies: PolicySummary[];
+}
+
+/** Reads episodes in order, so that the figures do not depend on how the job was cut into shards. */
+export async function summarize(dir: string): Promise<RunSummary> {
+  const { id, status, error, seconds, device = 'cpu', reproducible = false, notes, policies } = await readManifest(dir);
+  // Files with the same contents are played once.
+  const distinct = [...new Map(policies.map((policy) => [policy.hash, policy])).values()];
+  const totals = new Map(distinct.map(({ hash }) => [hash, new Totals()]));
+  let steps = 0;
+  for await (const [{ hash }, block] of readBlocks(dir, distinct)) {
+    totals.get(hash)!.add(block);
+    steps += stepsOf(block);
+  }
+  const summaries = policies.map((policy) => totals.get(policy.hash)!.summary(policy));
+  return {
+    id,
+    dir,
+    status: status === 'completed' && summaries.some(({ failed }) => failed > 0) ? 'failed' : status,
+    error,
+    steps,
+    seconds,
+    stepsPerSecond: seconds > 0 ? steps / seconds : 0,
+    device,
+    reproducible,
+    notes,
+    policies: summaries,
+  };
+}
+
+class Totals {
+  readonly #returns = new Mean();
+  readonly #lengths = new Mean();
+  readonly #metrics = new Map<string, Mean>();
+  #failed = 0;
+  #firstError: string | undefined;
+
+  add(block: EpisodeBlock): void {
+    for (let index = 0; index < block.seeds.length; index++) {
+      const details = block.details.get(index);
+      if (details?.failure) {
+        this.#failed++;
+        this.#firstError ??= describeFailure(details.failure, block.seeds[index]!);
+        continue;
+      }
+      this.#returns.add(block.returns[index]!);
+      this.#lengths.add(block.lengths[index]!);
+      if (details?.metrics) this.#addMetrics(details.metrics);
+    }
+  }
+
+  summary(policy: PolicyRef): PolicySummary {
+    return {
+      ...policy,
+      episodes: this.#returns.count + this.#failed,
+      failed: this.#failed,
+      meanReturn: this.#returns.value,
+      ci95: this.#returns.ci95,
+      meanLength: this.#lengths.value,
+      metrics: Object.fromEntries([...this.#metrics].map(([name, mean]) => [name, mean.value!])),
+      firstError: this.#firstError,
+    };
+  }
+
+  #addMetrics(metrics: Record<string, number>): void {
+    for (const [name, value] of Object.entries(metrics)) {
+      if (!Number.isFinite(value)) continue;
+      if (!this.#metrics.has(name)) this.#metrics.set(name, new Mean());
+      this.#metrics.get(name)!.add(value);
+    }
+  }
+}

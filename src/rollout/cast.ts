@@ -1,0 +1,129 @@
+import type { Actor, Binding } from '../core/actor.js';
+import { SlotList, type AgentColumns } from '../core/columns.js';
+import type { Inference, Reply, Request, ServedPolicy } from '../core/inference.js';
+import { FAILED, type GroupState } from '../envs/group-state.js';
+import { ModelError } from '../inference/errors.js';
+
+/** One agent's policy. `served` is absent for a policy with no forward pass. */
+export interface Player {
+  binding: Binding;
+  served?: ServedPolicy<unknown>;
+}
+
+/** Who plays: a policy for each of the environment's agents, in their order. */
+export interface Lineup {
+  name: string;
+  players: readonly Player[];
+}
+
+interface Member {
+  agent: AgentColumns;
+  actor: Actor;
+  /** The slots in which the agent acts in this step. */
+  acting: SlotList;
+}
+
+/** The agents whose rows travel in one request, with that request's course in the current step. */
+export interface Team extends Player {
+  members: Member[];
+  request?: Request;
+  sentMs: number;
+  reply?: Reply;
+}
+
+/** A line-up at work in one group. */
+export class Cast {
+  /** The slots whose episodes this line-up plays. The group keeps it up to date. */
+  readonly slots: SlotList;
+  readonly teams: readonly Team[];
+  readonly #actors: Actor[] = [];
+
+  constructor(
+    readonly lineup: Lineup,
+    private readonly state: GroupState,
+    private readonly multiAgent: boolean,
+  ) {
+    this.slots = new SlotList(state.slots);
+    const fail = (slot: number, message: string): void => state.fail(slot, { kind: 'error', phase: 'policy', message });
+    const teams = new Map<string, Team>();
+    for (const [index, player] of lineup.players.entries()) {
+      const key = JSON.stringify([player.served?.hash, player.binding.inputs, player.binding.outputs]);
+      const team = teams.get(key) ?? { ...player, members: [], sentMs: 0 };
+      const agent = state.agents[index]!;
+      const actor = player.binding.createActor(agent, index, fail);
+      team.members.push({ agent, actor, acting: multiAgent ? new SlotList(state.slots) : this.slots });
+      teams.set(key, team);
+      this.#actors.push(actor);
+    }
+    this.teams = [...teams.values()];
+  }
+
+  begin(slot: number): void {
+    for (const actor of this.#actors) actor.begin(slot, this.state.seed[slot]!);
+  }
+
+  forget(slot: number): void {
+    for (const actor of this.#actors) actor.forget(slot);
+  }
+
+  /** Fills a request for each team that has an agent to act. */
+  pack(inference: Inference<unknown>): void {
+    for (const team of this.teams) {
+      let rows = 0;
+      for (const member of team.members) rows += this.#findActing(member);
+      team.reply = team.request = undefined;
+      if (!team.served || rows === 0) continue;
+      team.request = inference.request(team.served, rows, team.binding.inputs, team.binding.outputs);
+      let row = 0;
+      for (const { actor, acting } of team.members) {
+        if (acting.count > 0) actor.pack(acting, team.request.inputs, row);
+        row += acting.count;
+      }
+    }
+  }
+
+  /** Sends what `pack` filled, and adds a promise for each reply to `pending`. */
+  send(pending: Promise<unknown>[]): void {
+    for (const team of this.teams) {
+      if (!team.request) continue;
+      team.sentMs = performance.now();
+      pending.push(
+        team.request.send().then(
+          (reply) => (team.reply = reply),
+          (error: unknown) => this.#failTeam(team, error),
+        ),
+      );
+    }
+  }
+
+  /** Turns the replies into actions. */
+  act(): void {
+    for (const { members, served, reply } of this.teams) {
+      if (served && !reply) continue;
+      let row = 0;
+      for (const { actor, acting } of members) {
+        if (acting.count > 0) actor.act(acting, reply?.outputs ?? [], row);
+        row += acting.count;
+      }
+    }
+  }
+
+  #findActing({ agent, acting }: Member): number {
+    if (!this.multiAgent) return acting.count;
+    acting.count = 0;
+    for (let index = 0; index < this.slots.count; index++) {
+      const slot = this.slots.slots[index]!;
+      if (agent.acting[slot] && this.state.ended[slot] !== FAILED) acting.push(slot);
+    }
+    return acting.count;
+  }
+
+  /** The request's other rows got no outputs either, so their episodes run again. */
+  #failTeam({ members }: Team, error: unknown): void {
+    if (!(error instanceof ModelError)) throw error;
+    const slots = members.flatMap(({ acting }) => [...acting.slots.subarray(0, acting.count)]);
+    const fault = { phase: 'policy', message: error.message } as const;
+    for (const row of error.rows) this.state.fail(slots[row]!, { ...fault, kind: 'error' });
+    for (const slot of slots) this.state.fail(slot, { ...fault, kind: 'bystander' });
+  }
+}

@@ -1,0 +1,227 @@
+/** The rollout loop. A thread runs two or more groups, so that one steps while another waits for its forward pass. */
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { SlotList } from '../core/columns.js';
+import type { Inference } from '../core/inference.js';
+import type { EnvSource, Isolation, VectorEnv } from '../envs/contract.js';
+import { FAILED, GroupState, TRUNCATED } from '../envs/group-state.js';
+import type { FlightRecorder } from '../telemetry/recorder.js';
+import { Backlog, type OpenShard } from './backlog.js';
+import { Cast, type Lineup } from './cast.js';
+import { StepTimer } from './step-timer.js';
+import { Tally } from './tally.js';
+
+/** A group that never waits, as with a random policy, lets the thread's timers and sockets run this often. */
+const YIELD_MS = 5;
+
+/** Sees the group's arrays after each reset and each step, failed slots included, and may set `state.ended`. */
+export type Sink = (phase: 'reset' | 'step', state: GroupState, slots: SlotList) => void;
+
+export interface GroupOptions {
+  source: EnvSource;
+  isolation: Isolation;
+  inference: Inference<unknown>;
+  maxSteps?: number;
+  /** How often an episode may fail before it is listed as failed. */
+  attempts: number;
+  recorder?: FlightRecorder;
+  sink?: Sink;
+}
+
+/** What a group needs from, and tells, the one who deals out episodes. */
+export interface Dealer {
+  readonly backlog: Backlog;
+  /** How many of its slots a group may fill. */
+  slotLimit(group: Group): number;
+  /** Some environments were started for the first time, which took `ms`. */
+  started(ms: number): void;
+  /** A group has taken a step in `count` environments, which spent `ms` on it. */
+  stepped(count: number, ms: number): void;
+}
+
+export class Group {
+  readonly state: GroupState;
+  readonly env: VectorEnv;
+  /** By slot. Both are undefined where the slot is free. */
+  readonly shardOf: (OpenShard | undefined)[];
+  readonly castOf: (Cast | undefined)[];
+  readonly casts = new Map<Lineup, Cast>();
+  /** The slots that hold an episode, and those of them that were reset for the current step. */
+  readonly running: SlotList;
+  readonly fresh: SlotList;
+  /** How many slots have ever been used. */
+  warm = 0;
+  readonly #tally: Tally;
+  readonly #timer: StepTimer | undefined;
+  /** Episodes that hung or crashed here. Each runs again with nothing else in the group. */
+  readonly #suspects = new Backlog();
+  #alone = false;
+  #closed = false;
+
+  constructor(
+    slots: number,
+    private readonly dealer: Dealer,
+    private readonly options: GroupOptions,
+  ) {
+    const { source, recorder } = options;
+    this.state = new GroupState(source.agents, slots, options.maxSteps);
+    this.env = source.create(this.state, options.isolation);
+    this.shardOf = Array<undefined>(slots).fill(undefined);
+    this.castOf = Array<undefined>(slots).fill(undefined);
+    this.running = new SlotList(slots);
+    this.fresh = new SlotList(slots);
+    this.#tally = new Tally(this.state, source.multiAgent);
+    this.#timer = recorder && new StepTimer(this, recorder);
+  }
+
+  /** Plays episodes until there are none left to take. */
+  async run(): Promise<void> {
+    let yieldedMs = performance.now();
+    while (!this.#closed) {
+      this.#deal();
+      if (this.fresh.count > 0) await this.#reset();
+      else if (this.running.count === 0) return;
+      if (this.running.count > 0 && (await this.#step())) yieldedMs = performance.now();
+      if (performance.now() - yieldedMs > YIELD_MS) {
+        await nextTurn();
+        yieldedMs = performance.now();
+      }
+    }
+  }
+
+  close(): Promise<void> {
+    this.#closed = true;
+    return this.env.close();
+  }
+
+  /** Gives free slots their next episodes. */
+  #deal(): void {
+    this.fresh.count = 0;
+    if (this.running.count === 0) this.#alone = !this.#suspects.empty;
+    else if (this.#alone || !this.#suspects.empty || this.options.source.resetsTogether) return;
+    const backlog = this.#alone ? this.#suspects : this.dealer.backlog;
+    const limit = this.#alone ? 1 : Math.min(this.state.slots, this.dealer.slotLimit(this));
+    for (let slot = 0; slot < limit && this.running.count + this.fresh.count < limit && !backlog.empty; slot++) {
+      if (!this.shardOf[slot]) this.#begin(slot, backlog.nextShard!, backlog.take());
+    }
+  }
+
+  #begin(slot: number, open: OpenShard, episode: number): void {
+    const { state } = this;
+    const { ticket, first, lineup } = open.shard;
+    state.ticket[slot] = ticket;
+    state.episode[slot] = episode;
+    state.seed[slot] = open.block.seeds[episode - first]!;
+    state.step[slot] = state.ended[slot] = 0;
+    state.score[slot] = NaN;
+    state.faults[slot] = state.metrics[slot] = undefined;
+    let cast = this.casts.get(lineup);
+    if (!cast) this.casts.set(lineup, (cast = new Cast(lineup, state, this.options.source.multiAgent)));
+    cast.begin(slot);
+    this.#tally.begin(slot);
+    this.shardOf[slot] = open;
+    this.castOf[slot] = cast;
+    this.fresh.push(slot);
+  }
+
+  async #reset(): Promise<void> {
+    const { fresh } = this;
+    const startMs = performance.now();
+    // Awaiting work that was synchronous would let another group's reply be handled, and timed, as part of it.
+    const resetting = this.env.reset(fresh);
+    if (resetting) await resetting;
+    if (this.#closed) return;
+    const endMs = performance.now();
+    const used = fresh.slots[fresh.count - 1]! + 1;
+    if (used > this.warm) this.dealer.started(endMs - startMs);
+    this.warm = Math.max(this.warm, used);
+    this.#timer?.noteReset(startMs, endMs);
+    this.#tally.checkObservations(fresh, 'reset');
+    this.options.sink?.('reset', this.state, fresh);
+    this.#release();
+  }
+
+  /** One step in every running slot. True when it waited for a forward pass. */
+  async #step(): Promise<boolean> {
+    const { state, running } = this;
+    if (this.#closed) return false;
+    const packMs = performance.now();
+    for (const cast of this.casts.values()) cast.pack(this.options.inference);
+    this.#timer?.notePacked(packMs);
+    const replies: Promise<unknown>[] = [];
+    for (const cast of this.casts.values()) cast.send(replies);
+    if (replies.length > 0) await Promise.all(replies);
+    if (this.#closed) return false;
+
+    this.#timer?.noteReplies();
+    for (const cast of this.casts.values()) cast.act();
+    if (state.ended.includes(FAILED)) this.#release();
+    if (running.count === 0) return replies.length > 0;
+    this.#tally.countTurns(running);
+
+    const envMs = performance.now();
+    const stepping = this.env.step(running);
+    if (stepping) await stepping;
+    if (this.#closed) return false;
+    const endMs = performance.now();
+
+    this.#tally.addRewards(running);
+    this.#tally.checkObservations(running, 'step');
+    this.#timer?.noteStep(envMs, endMs);
+    this.dealer.stepped(running.count, endMs - envMs);
+    this.#advance();
+    await this.options.recorder?.backpressure();
+    return replies.length > 0;
+  }
+
+  #advance(): void {
+    const { state, running } = this;
+    const { ended, step, maxSteps, newLife } = state;
+    let anyEnded = 0;
+    for (let index = 0; index < running.count; index++) {
+      const slot = running.slots[index]!;
+      if (ended[slot] !== FAILED && ++step[slot]! >= maxSteps) ended[slot]! |= TRUNCATED;
+      if (newLife?.[slot]) this.castOf[slot]!.forget(slot);
+      anyEnded |= ended[slot]!;
+    }
+    this.options.sink?.('step', state, running);
+    if (anyEnded || this.options.sink) this.#release();
+  }
+
+  /** Frees the slots whose episodes have ended, and lists those that go on. */
+  #release(): void {
+    const { state, running, castOf } = this;
+    running.count = 0;
+    for (const cast of this.casts.values()) cast.slots.count = 0;
+    for (let slot = 0; slot < this.warm; slot++) {
+      const cast = castOf[slot];
+      if (!cast) continue;
+      if (state.ended[slot]) {
+        this.#end(slot);
+      } else {
+        running.push(slot);
+        cast.slots.push(slot);
+      }
+    }
+    // A cast's frames and state can be large, so only one is kept for episodes to come.
+    for (const [lineup, cast] of this.casts)
+      if (cast.slots.count === 0 && this.casts.size > 1) this.casts.delete(lineup);
+  }
+
+  #end(slot: number): void {
+    const { state } = this;
+    const open = this.shardOf[slot]!;
+    const episode = state.episode[slot]!;
+    const fault = state.faults[slot];
+    if (!fault) this.#tally.write(slot, open.block);
+    this.shardOf[slot] = this.castOf[slot] = undefined;
+    state.ended[slot] = 0;
+    if (!fault) return open.settle();
+
+    const spent = fault.kind !== 'bystander' && open.charge(episode) >= this.options.attempts;
+    // A hang or crash in company may be a neighbour's doing, so the last word is that of an attempt alone.
+    const unproven = fault.kind === 'fatal' && !this.#alone && this.options.attempts > 1;
+    if (spent && !unproven) return open.fail(episode, { ...fault, step: state.step[slot]! });
+    open.restart(episode);
+    (fault.kind === 'fatal' ? this.#suspects : this.dealer.backlog).retry(open, episode);
+  }
+}

@@ -1,0 +1,145 @@
+import type { EpisodeBlock } from '../core/episodes.js';
+import { Backlog, OpenShard, type Shard } from './backlog.js';
+import { Group, type Dealer, type GroupOptions } from './group.js';
+import { GROUP_STEP_MS, MIN_GROUPS, type GroupPlan } from './plan.js';
+
+/** The number of environments stops doubling before they would take this much, or half of the free memory. */
+const MAX_GROWTH_BYTES = 2 * 2 ** 30;
+
+export interface RolloutOptions extends GroupOptions {
+  seed: number;
+  plan: GroupPlan;
+  /** Called after each step at which no episode waits for a slot. */
+  onHungry?: () => void;
+}
+
+/**
+ * One job on one thread: deals the episodes of its open shards to groups, which stay warm between shards. The number
+ * of environments starts small, and doubles while that pays in time and fits in memory.
+ */
+export class Rollout implements Dealer {
+  readonly backlog = new Backlog();
+  /** Steps taken so far, those of abandoned attempts included. */
+  steps = 0;
+  readonly #groups: Group[] = [];
+  readonly #parked = new Set<Group>();
+  readonly #open = new Map<OpenShard, (error: unknown) => void>();
+  readonly #baseBytes = process.memoryUsage.rss();
+  #slots: number;
+  #growAfterMs = 0;
+  #failure: { error: unknown } | undefined;
+  #closing: Promise<unknown> | undefined;
+
+  constructor(private readonly options: RolloutOptions) {
+    this.#slots = options.plan.startSlots;
+  }
+
+  get openShards(): OpenShard[] {
+    return [...this.#open.keys()];
+  }
+
+  /** Plays a shard's episodes, beside those of any other open shard. */
+  run(shard: Shard): Promise<EpisodeBlock> {
+    return new Promise((resolve, reject) => {
+      if (this.#failure) throw this.#failure.error;
+      const open: OpenShard = new OpenShard(shard, this.options.seed, (block) => {
+        this.#open.delete(open);
+        resolve(block);
+      });
+      this.#open.set(open, reject);
+      this.#queue(open);
+      this.#wake();
+    });
+  }
+
+  /** CPU time and memory used in hosts. */
+  usage(): { cpuMs: number; memoryBytes: number } {
+    const total = { cpuMs: 0, memoryBytes: 0 };
+    for (const usage of this.#groups.map(({ env }) => env.usage?.())) {
+      total.cpuMs += usage?.cpuMs ?? 0;
+      total.memoryBytes += usage?.memoryBytes ?? 0;
+    }
+    return total;
+  }
+
+  /** Closes the environments. Open shards are rejected with `reason`. */
+  async close(reason: unknown = new Error('The rollout was closed.')): Promise<void> {
+    this.#failure ??= { error: reason };
+    for (const reject of this.#open.values()) reject(reason);
+    this.#open.clear();
+    await (this.#closing ??= Promise.allSettled(this.#groups.map((group) => group.close())));
+  }
+
+  slotLimit(group: Group): number {
+    const share = this.#share;
+    return Math.min(share, this.#slots - share * this.#groups.indexOf(group));
+  }
+
+  started(ms: number): void {
+    // Waiting as long again keeps start-up to half the time at most, however short the job turns out to be.
+    this.#growAfterMs = Math.max(this.#growAfterMs, performance.now() + ms);
+  }
+
+  stepped(count: number, ms: number): void {
+    this.steps += count;
+    if (this.backlog.empty) return this.options.onHungry?.();
+    if (this.#slots < this.options.plan.maxSlots && this.#gainsFromMore(ms)) {
+      this.#slots = Math.min(2 * this.#slots, this.options.plan.maxSlots);
+    }
+    this.#wake();
+  }
+
+  /** The slots of a group that is filled. */
+  get #share(): number {
+    const { slotsPerGroup, groups } = this.options.plan;
+    if (this.options.source.fixedSlots) return slotsPerGroup;
+    return Math.min(slotsPerGroup, Math.ceil(this.#slots / Math.min(groups, MIN_GROUPS)));
+  }
+
+  #gainsFromMore(groupStepMs: number): boolean {
+    if (this.#share < this.options.plan.slotsPerGroup && groupStepMs > GROUP_STEP_MS) return false;
+    if (performance.now() < this.#growAfterMs) return false;
+    if (this.#groups.reduce((warm, group) => warm + group.warm, 0) < this.#slots) return false;
+    const usedBytes = process.memoryUsage.rss() - this.#baseBytes + this.usage().memoryBytes;
+    if (2 * usedBytes < Math.min(MAX_GROWTH_BYTES, process.availableMemory() / 2)) return true;
+    this.#growAfterMs = performance.now() + 1000;
+    return false;
+  }
+
+  #queue(open: OpenShard): void {
+    const { first, count, strikes = [] } = open.shard;
+    const spent: number[] = [];
+    for (const strike of strikes) {
+      if (open.charge(strike.episode) !== this.options.attempts) continue;
+      spent.push(strike.episode);
+      open.fail(strike.episode, strike);
+    }
+    let next = first;
+    for (const episode of [...spent.sort((a, b) => a - b), first + count]) {
+      this.backlog.push(open, next, episode);
+      next = episode + 1;
+    }
+  }
+
+  /** Sets parked and new groups to work while episodes wait. Each takes its first ones before this goes on. */
+  #wake(): void {
+    for (const group of [...this.#parked]) if (!this.backlog.empty) this.#start(group);
+    while (!this.backlog.empty && !this.#failure && this.#groups.length * this.#share < this.#slots) {
+      const group = new Group(this.options.plan.slotsPerGroup, this, this.options);
+      this.#groups.push(group);
+      this.#start(group);
+    }
+  }
+
+  #start(group: Group): void {
+    this.#parked.delete(group);
+    group.run().then(
+      () => {
+        if (this.#failure) return;
+        this.#parked.add(group);
+        this.#wake();
+      },
+      (error: unknown) => this.close(error),
+    );
+  }
+}
