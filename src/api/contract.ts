@@ -1,0 +1,53 @@
+import { InputError, type ErrorData } from '../core/errors.js';
+import type { Assignment, Heartbeat, HeartbeatReply, JobStatus, KeptTrace, ProbeReport, Task } from './schemas.js';
+
+/** Raised with every change that an older client or worker could misread. It prefixes every path. */
+export const API_VERSION = 1;
+/** Carries the API version on every response, a refusal included. */
+export const VERSION_HEADER = 'stepwell-api';
+export const HEARTBEAT_MS = 500;
+
+/** The scheduler has no such job, file or policy: HTTP 404. */
+export class NotFoundError extends InputError {}
+
+/**
+ * What a worker asks of the scheduler. A task that the scheduler has given to someone else meanwhile is no error:
+ * what is sent for it is ignored.
+ */
+export interface WorkerApi {
+  heartbeat(beat: Heartbeat): Promise<HeartbeatReply>;
+  /** Null when the task is stale, or is not for this worker. */
+  claim(taskId: string, workerId: string): Promise<Assignment | null>;
+  reportProbe(taskId: string, report: ProbeReport): Promise<void>;
+  keepTraces(jobKey: string, traces: KeptTrace[]): Promise<void>;
+  /** Adds OTLP JSON lines to what will be committed with the shard. */
+  stageTraces(taskId: string, lines: Uint8Array): Promise<void>;
+  /** `episodes` is the shard's episodes file. */
+  commit(taskId: string, episodes: Uint8Array): Promise<void>;
+  /** This worker cannot run the task's job. */
+  refuse(taskId: string, error: ErrorData): Promise<void>;
+}
+
+/** What someone who waits for a job asks of the scheduler. */
+export interface JobApi {
+  /** Waits up to `waitMs` for the job to end. */
+  status(jobId: string, waitMs?: number): Promise<JobStatus>;
+  cancel(jobId: string): Promise<JobStatus>;
+}
+
+/** The scheduler's end of the queue. It only delivers: the scheduler's own leases decide who holds a task. */
+export interface TaskSink {
+  /** Does nothing if the task is still queued, so it is how a lost task is put back. */
+  add(task: Task): Promise<void>;
+  remove(taskId: string): Promise<void>;
+}
+
+/** A worker's end of the queue. */
+export interface TaskSource {
+  /** Waits for a task. Gives nothing when `signal` is aborted, and may give nothing sooner. */
+  take(signal: AbortSignal): Promise<Task | undefined>;
+}
+
+export function isOver({ state }: JobStatus): boolean {
+  return state !== 'starting' && state !== 'running';
+}

@@ -1,0 +1,106 @@
+/** What crosses the scheduler's HTTP API. `run` passes the same values by function call. */
+import { z } from 'zod';
+import { MAX_POLICIES, policyRefSchema, settingsSchema, type PolicyRef, type Settings } from '../core/job.js';
+
+export const jobId = z.string().regex(/^[\w-]{1,64}$/);
+const name = z.string().min(1).max(200);
+const count = z.int().min(0);
+
+const errorData = z.object({ kind: z.enum(['input', 'known', 'bug']), message: z.string() });
+
+/** Submitting an id again resumes that job, or attaches to it while it runs. */
+export const submissionSchema = z.strictObject({
+  id: jobId.optional(),
+  settings: settingsSchema,
+  policies: z.array(policyRefSchema).min(1).max(MAX_POLICIES),
+});
+
+export const jobStatusSchema = z.object({
+  id: jobId,
+  /** `starting` lasts until a worker has found that the environment and the policies fit; `rejected` if they do not. */
+  state: z.enum(['starting', 'running', 'completed', 'failed', 'cancelled', 'rejected']),
+  /** Over all policies, counting those in unfinished shards. */
+  episodes: z.object({ done: count, total: count }),
+  /** Since the job was last started. */
+  steps: count,
+  waitingFor: z.enum(['a worker', 'an inference server']).optional(),
+  notes: z.array(z.string()),
+  error: errorData.optional(),
+});
+
+export const clusterSchema = z.object({
+  /** Names the scheduler's data folder, and its queue in Redis. */
+  id: z.string(),
+  version: z.string(),
+  workers: z.array(z.object({ id: name, threads: count })),
+  servers: z.array(z.string()),
+});
+
+export const fileListSchema = z.array(z.object({ path: z.string(), bytes: count }));
+
+export const heartbeatSchema = z.object({
+  workerId: name,
+  threads: z.int().min(1).max(4096),
+  tasks: z.array(z.object({ id: name, episodes: count })),
+  /** The jobs that the worker holds environments for, by key, with its steps since the last heartbeat. */
+  jobs: z.array(z.object({ key: name, steps: count })),
+});
+
+export const serverBeatSchema = z.object({ host: name.optional(), port: z.int().min(1).max(65535) });
+export const claimSchema = z.object({ workerId: name });
+export const refusalSchema = errorData;
+
+const timing = z.object({ name, startMs: z.number(), durationMs: z.number() });
+
+export const probeReportSchema = z.object({
+  fingerprint: z.string(),
+  device: name,
+  cost: z.object({ stepMs: z.number(), cpuShare: z.number() }),
+  isolation: z.object({ freshInstance: z.boolean(), ownProcess: z.boolean() }),
+  smallestShard: z.int().min(1),
+  reproducible: z.boolean(),
+  notes: z.array(z.string()),
+  /** `agoMs` is how long before this report the load began, since the two ends' clocks need not agree. */
+  loads: z.array(z.object({ hash: name, agoMs: z.number(), durationMs: z.number(), parts: z.array(timing) })),
+});
+
+/** Steps that were kept in `slow` mode. Each kind has a budget of its own, in which the highest ranks stay. */
+export const keptTracesSchema = z.array(z.object({ kind: name, rank: z.number(), line: z.string() }));
+
+export type Submission = z.output<typeof submissionSchema>;
+export type JobStatus = z.output<typeof jobStatusSchema>;
+export type Cluster = z.output<typeof clusterSchema>;
+export type FileList = z.output<typeof fileListSchema>;
+export type Heartbeat = z.output<typeof heartbeatSchema>;
+export type ServerBeat = z.output<typeof serverBeatSchema>;
+export type ProbeReport = z.output<typeof probeReportSchema>;
+export type KeptTrace = z.output<typeof keptTracesSchema>[number];
+
+export interface HeartbeatReply {
+  /** The keys of the worker's jobs that are over. */
+  ended: string[];
+  servers: string[];
+}
+
+/** What the queue carries. Only the scheduler says what a task runs, so access to Redis cannot name any code. */
+export type Task = { id: string; jobId: string } & (
+  { kind: 'probe' } | { kind: 'shard'; policy: PolicyRef; first: number; count: number }
+);
+
+/** A task that a worker has claimed, with its job. */
+export interface Assignment {
+  task: Task;
+  job: {
+    /** Differs each time that a job is started or resumed. */
+    key: string;
+    settings: Settings;
+    timeoutsMs: Record<'start' | 'reset' | 'step', number>;
+    policies: PolicyRef[];
+    /** The one kind of device that the job runs on, or `auto` until that is settled. */
+    device: string;
+    trace: { traceId: string; spanId: string };
+    /** Absent for the probe, which makes it. */
+    probe?: ProbeReport;
+  };
+  servers: string[];
+}

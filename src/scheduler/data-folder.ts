@@ -1,0 +1,79 @@
+/**
+ * What a cluster's scheduler keeps on disk.
+ *
+ *   cluster-id    policies/<hash>/    runs/<job id>/
+ */
+import { randomBytes } from 'node:crypto';
+import { existsSync } from 'node:fs';
+import { mkdir, readdir, readFile, stat } from 'node:fs/promises';
+import { join } from 'node:path';
+import writeFileAtomic from 'write-file-atomic';
+import { NotFoundError } from '../api/contract.js';
+import type { FileList, JobStatus } from '../api/schemas.js';
+import { messageOf } from '../core/errors.js';
+import type { Log } from '../core/log.js';
+import { PolicyStore } from '../policy/store.js';
+import { EPISODES, listFiles, listShards, TRACES } from '../runs/layout.js';
+import { lockFolder } from '../runs/lock.js';
+import { findManifest, MANIFEST_FILE } from '../runs/manifest.js';
+import type { Scheduler } from './scheduler.js';
+
+export class DataFolder {
+  readonly policies: PolicyStore;
+
+  private constructor(
+    private readonly dir: string,
+    readonly clusterId: string,
+    readonly close: () => Promise<void>,
+  ) {
+    this.policies = new PolicyStore(join(dir, 'policies'));
+  }
+
+  static async open(dir: string, onLost: (error: Error) => void): Promise<DataFolder> {
+    const unlock = await lockFolder(dir, onLost);
+    const idFile = join(dir, 'cluster-id');
+    if (!existsSync(idFile)) await writeFileAtomic(idFile, randomBytes(8).toString('hex'));
+    await mkdir(join(dir, 'runs'), { recursive: true });
+    return new DataFolder(dir, (await readFile(idFile, 'utf8')).trim(), unlock);
+  }
+
+  runDir(jobId: string): string {
+    return join(this.dir, 'runs', jobId);
+  }
+
+  /** Submits again the jobs that were running when the last scheduler stopped. */
+  async resumeJobs(scheduler: Scheduler, log: Log): Promise<void> {
+    const resumed: Promise<unknown>[] = [];
+    for (const id of await readdir(join(this.dir, 'runs'))) {
+      const warn = (error: unknown): undefined => void log.warn({ job: id }, `Not resumed: ${messageOf(error)}`);
+      const manifest = await findManifest(this.runDir(id)).catch(warn);
+      if (manifest?.status !== 'running') continue;
+      const { settings, policies } = manifest;
+      resumed.push(scheduler.submit({ id, settings, policies }, this.runDir(id)).catch(warn));
+    }
+    await Promise.all(resumed);
+  }
+
+  /** The status of a job that ended before the scheduler's memory of it begins. */
+  async recordedStatus(id: string): Promise<JobStatus> {
+    const manifest = await findManifest(this.runDir(id));
+    if (!manifest) throw new NotFoundError(`The scheduler has no job ${id}.`);
+    const { status, settings, policies, notes, error } = manifest;
+    const done = (await listShards(this.runDir(id), EPISODES)).reduce((sum, { count }) => sum + count, 0);
+    return {
+      id,
+      state: status === 'running' ? 'cancelled' : status,
+      episodes: { done, total: settings.episodes * new Set(policies.map(({ hash }) => hash)).size },
+      steps: 0,
+      notes,
+      error: error === undefined ? undefined : { kind: 'known', message: error },
+    };
+  }
+
+  async files(id: string): Promise<FileList> {
+    const dir = this.runDir(id);
+    if (!existsSync(join(dir, MANIFEST_FILE))) throw new NotFoundError(`The scheduler has no job ${id}.`);
+    const paths = [...(await listFiles(dir, EPISODES)), ...(await listFiles(dir, TRACES))];
+    return Promise.all(paths.map(async (path) => ({ path, bytes: (await stat(join(dir, path))).size })));
+  }
+}

@@ -1,0 +1,221 @@
+/**
+ * Keeps one job's tasks flowing. A task is
+ *
+ *   queued ──claimed──▶ leased ──output received──▶ landing ──▶ gone
+ *                         └── silent or refused: its episodes are cut into shards anew
+ */
+import { randomUUID } from 'node:crypto';
+import { EventEmitter, once } from 'node:events';
+import type { TaskSink } from '../api/contract.js';
+import type { JobStatus, ProbeReport, Task } from '../api/schemas.js';
+import { errorFromData, InputError, StepwellError, type ErrorData } from '../core/errors.js';
+import type { Log } from '../core/log.js';
+import { decodeEpisodes } from '../runs/episode-file.js';
+import { needsInference } from '../runs/manifest.js';
+import { epochMs } from '../telemetry/span-tree.js';
+import type { Ending, Job } from './job.js';
+import { MAX_SILENT_SWEEPS, Registry } from './registry.js';
+
+/** In sweeps: how often waiting tasks are offered again and progress is saved, and how long a refusal stands. */
+const REOFFER_SWEEPS = 4;
+const CHECKPOINT_SWEEPS = 10;
+const REFUSAL_SWEEPS = 120;
+/** A task that came to a worker which has refused its job goes back after this long, so that others can be first. */
+const PASS_ON_MS = 50;
+
+interface Lease {
+  task: Task;
+  queuedMs: number;
+  holder?: { workerId: string; claimedMs: number; silentSweeps: number; episodes: number };
+  landing?: boolean;
+}
+
+export interface DispatchContext {
+  queue: TaskSink;
+  /** Threads by worker. */
+  workers: Registry<number>;
+  servers: Registry<unknown>;
+  log: Log;
+}
+
+export class Dispatch {
+  readonly #events = new EventEmitter().setMaxListeners(0);
+  /** Resolves when the job's folder has been written for the last time. */
+  readonly ended: Promise<void> = once(this.#events, 'ended').then(() => undefined);
+  readonly #leases = new Map<string, Lease>();
+  readonly #refusals = new Registry<ErrorData>(REFUSAL_SWEEPS);
+  #sweeps = 0;
+  #ending = false;
+
+  constructor(
+    readonly job: Job,
+    private readonly context: DispatchContext,
+  ) {}
+
+  get over(): boolean {
+    return this.#ending;
+  }
+
+  get status(): JobStatus {
+    const episodes = [...this.#leases.values()].reduce((sum, { holder }) => sum + (holder?.episodes ?? 0), 0);
+    return { ...this.job.status(episodes), waitingFor: this.#ending ? undefined : this.#waitingFor };
+  }
+
+  get #waitingFor(): JobStatus['waitingFor'] {
+    const { workers, servers } = this.context;
+    if (workers.ids.length === 0) return 'a worker';
+    return servers.ids.length === 0 && this.job.policies.some(needsInference) ? 'an inference server' : undefined;
+  }
+
+  /** Queues tasks until one waits for each thread, so that a huge job takes no more of the queue than a small one. */
+  fill(): void {
+    if (this.#ending) return;
+    const { planner, givenUp, id: jobId } = this.job;
+    if (planner?.remaining === 0 && this.#leases.size === 0) {
+      const cause = givenUp.size > 0 ? new StepwellError([...givenUp.values()].join('\n')) : undefined;
+      return void this.end(cause ? 'failed' : 'completed', cause);
+    }
+    if (this.#waitingFor) return;
+    const newId = (): string => `${this.job.key}_${randomUUID().slice(0, 13)}`;
+    if (!planner) return void (this.#leases.size === 0 && this.#queue({ id: newId(), jobId, kind: 'probe' }));
+    const threads = this.context.workers.values.reduce((sum, count) => sum + count, 0);
+    let waiting = [...this.#leases.values()].filter(({ holder }) => !holder).length;
+    for (let shard; waiting < threads && (shard = planner.next(threads)); waiting++) {
+      this.#queue({ ...shard, id: newId(), jobId, kind: 'shard' });
+    }
+  }
+
+  claim(taskId: string, workerId: string): Task | undefined {
+    const lease = this.#leases.get(taskId);
+    if (!lease || lease.holder) return undefined;
+    if (this.#refusals.has(workerId)) return void setTimeout(() => this.#offer(lease), PASS_ON_MS).unref();
+    lease.holder = { workerId, claimedMs: epochMs(), silentSweeps: 0, episodes: 0 };
+    this.fill();
+    return lease.task;
+  }
+
+  renew(taskId: string, episodes: number): void {
+    const holder = this.#leases.get(taskId)?.holder;
+    if (holder) Object.assign(holder, { silentSweeps: 0, episodes });
+  }
+
+  reportProbe(taskId: string, report: ProbeReport): Promise<void> {
+    return this.#land(taskId, async ({ task }) => {
+      if (task.kind === 'probe') await this.job.accept(report);
+    });
+  }
+
+  async stageTraces(taskId: string, lines: Uint8Array): Promise<void> {
+    if (this.#held(taskId)) await this.job.stageTraces(taskId, lines).catch((error) => this.end('failed', error));
+  }
+
+  async commit(taskId: string, file: Uint8Array): Promise<void> {
+    const lease = this.#held(taskId);
+    if (!lease) return;
+    const { task, queuedMs, holder } = lease;
+    const block = decodeEpisodes(file);
+    if (task.kind !== 'shard' || block.first !== task.first || block.seeds.length !== task.count) {
+      throw new InputError(`The episodes sent for task ${taskId} are not the ones that it names.`);
+    }
+    await this.#land(taskId, async () => {
+      await this.job.commit(taskId, task, block, file, { ...holder!, queuedMs, receivedMs: epochMs() });
+      for (const other of this.#leases.values()) {
+        const givenUp = other.task.kind === 'shard' && this.job.givenUp.has(other.task.policy.hash);
+        if (givenUp && !other.landing) this.#drop(other);
+      }
+    });
+  }
+
+  /** Bad input ends a job at its probe. Otherwise the job goes on for as long as some worker can run it. */
+  async refuse(taskId: string, error: ErrorData): Promise<void> {
+    const lease = this.#held(taskId);
+    if (!lease) return;
+    const { workerId } = lease.holder!;
+    if (lease.task.kind === 'probe' && error.kind === 'input') return this.end('rejected', errorFromData(error));
+    this.#refusals.hear(workerId, error);
+    if (this.#refusedByAll) return this.end('failed', errorFromData(error));
+    this.context.log.warn({ job: this.job.id, worker: workerId }, `A worker cannot run the job: ${error.message}`);
+    this.#revoke(lease);
+  }
+
+  sweep(): void {
+    if (this.#ending) return;
+    this.#sweeps++;
+    this.#refusals.sweep();
+    if (this.#refusedByAll) return void this.end('failed', errorFromData(this.#refusals.values[0]!));
+    for (const lease of [...this.#leases.values()]) {
+      if (!lease.holder && this.#sweeps % REOFFER_SWEEPS === 0) this.#offer(lease);
+      if (lease.holder && !lease.landing && ++lease.holder.silentSweeps > MAX_SILENT_SWEEPS) this.#revoke(lease);
+    }
+    if (this.#sweeps % CHECKPOINT_SWEEPS === 0) this.job.checkpoint().catch((error) => this.end('failed', error));
+    this.fill();
+  }
+
+  /** The first ending stands. */
+  end(ending: Ending, cause?: unknown): Promise<void> {
+    if (!this.#ending) {
+      this.#ending = true;
+      for (const lease of this.#leases.values()) this.#drop(lease);
+      void this.job.end(ending, cause).then(() => this.#events.emit('ended'));
+    }
+    return this.ended;
+  }
+
+  /** Racing `ended` instead would leave a reaction on it for every poll of a long job. */
+  async waitForEnd(timeoutMs: number): Promise<void> {
+    await once(this.#events, 'ended', { signal: AbortSignal.timeout(timeoutMs) }).catch(() => undefined);
+  }
+
+  get #refusedByAll(): boolean {
+    const { ids } = this.context.workers;
+    return ids.length > 0 && ids.every((id) => this.#refusals.has(id));
+  }
+
+  #held(taskId: string): Lease | undefined {
+    const lease = this.#leases.get(taskId);
+    return lease?.holder && !lease.landing ? lease : undefined;
+  }
+
+  async #land(taskId: string, write: (lease: Lease) => Promise<void>): Promise<void> {
+    const lease = this.#held(taskId);
+    if (!lease) return;
+    lease.landing = true;
+    try {
+      await write(lease);
+    } catch (error) {
+      return this.end(lease.task.kind === 'probe' && error instanceof InputError ? 'rejected' : 'failed', error);
+    }
+    this.#leases.delete(taskId);
+    this.fill();
+  }
+
+  #queue(task: Task): void {
+    const lease = { task, queuedMs: epochMs() };
+    this.#leases.set(task.id, lease);
+    this.#offer(lease);
+  }
+
+  #offer({ task }: Lease): void {
+    if (this.#leases.has(task.id)) this.context.queue.add(task).catch(this.#warn);
+  }
+
+  #revoke(lease: Lease): void {
+    const { task } = lease;
+    this.#drop(lease);
+    if (task.kind === 'shard')
+      this.job.planner!.giveBack({ policy: task.policy, first: task.first, count: task.count });
+    this.fill();
+  }
+
+  #drop({ task, holder, landing }: Lease): void {
+    this.#leases.delete(task.id);
+    if (!landing) (holder ? this.job.discard(task.id) : this.context.queue.remove(task.id)).catch(this.#warn);
+  }
+
+  readonly #warn = (error: Error): void => this.context.log.warn({ job: this.job.id }, error.message);
+}
+
+/** A task's id begins with its job's key. */
+export function jobKeyOf(taskId: string): string {
+  return taskId.split('_')[0]!;
+}

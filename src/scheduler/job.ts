@@ -1,0 +1,202 @@
+/**
+ * One start of a job, from its submission to its last write.
+ *
+ *   starting ──probe reported──▶ running ──▶ completed | failed | cancelled
+ *       └──▶ rejected | cancelled, and the folder is as it was before
+ */
+import { randomUUID } from 'node:crypto';
+import { isDeepStrictEqual } from 'node:util';
+import type { Assignment, JobStatus, ProbeReport, Submission } from '../api/schemas.js';
+import { describeFailure, type EpisodeBlock } from '../core/episodes.js';
+import { errorToData, messageOf, StepwellError } from '../core/errors.js';
+import { timeoutsOf, type PolicyRef, type Settings } from '../core/job.js';
+import type { Log } from '../core/log.js';
+import { VERSION } from '../core/version.js';
+import type { RunFolder } from '../runs/folder.js';
+import { assertSameJob, differentJob, FORMAT, needsInference, type Manifest } from '../runs/manifest.js';
+import { JobTraces, type ShardTimes } from './job-traces.js';
+import { ShardPlanner, type ShardRange } from './shards.js';
+
+export type Ending = 'completed' | 'failed' | 'cancelled' | 'rejected' | 'suspended';
+
+export class Job {
+  readonly id: string;
+  readonly key = randomUUID();
+  readonly settings: Settings;
+  readonly policies: PolicyRef[];
+  readonly traces: JobTraces;
+  /** Exists once the job is running. */
+  planner: ShardPlanner | undefined;
+  steps = 0;
+  /** The policies that were given up, by hash, with the reason. */
+  readonly givenUp = new Map<string, string>();
+  /** Resolves once the job's trace has been sent, after `end`. */
+  exported: Promise<void> | undefined;
+  #manifest: Manifest;
+  #probe: ProbeReport | undefined;
+  #committed = 0;
+  #runningSinceMs = 0;
+  #ended: Pick<JobStatus, 'state' | 'error'> | undefined;
+  readonly #writes = new Set<Promise<unknown>>();
+
+  constructor(
+    { id, settings, policies }: Required<Submission>,
+    private readonly folder: RunFolder,
+    cluster: string | undefined,
+    log: Log,
+  ) {
+    const { recorded } = folder;
+    this.id = id;
+    this.settings = settings;
+    this.policies = [...new Map(policies.map((policy) => [policy.hash, policy])).values()];
+    this.#manifest = {
+      ...(recorded ?? { format: FORMAT, id, created: new Date().toISOString(), notes: [], seconds: 0 }),
+      stepwell: VERSION,
+      cluster,
+      settings,
+      policies,
+      status: 'running',
+      error: undefined,
+      starts: (recorded?.starts ?? 0) + 1,
+    };
+    this.traces = new JobTraces({ id, start: this.#manifest.starts, settings }, folder, log);
+  }
+
+  get assignment(): Assignment['job'] {
+    const { key, settings, policies } = this;
+    const { recorded } = this.folder;
+    const ranOn = recorded?.policies.some(needsInference) ? recorded.device : undefined;
+    const device = this.#probe?.device ?? ranOn ?? settings.device;
+    return {
+      key,
+      settings,
+      policies,
+      device,
+      timeoutsMs: timeoutsOf(settings),
+      trace: this.traces.ids,
+      probe: this.#probe,
+    };
+  }
+
+  status(episodesInProgress: number): JobStatus {
+    const total = this.settings.episodes * this.policies.length;
+    return {
+      id: this.id,
+      ...(this.#ended ?? { state: this.planner ? 'running' : 'starting' }),
+      episodes: { done: this.#committed + episodesInProgress, total },
+      steps: this.steps,
+      notes: this.#probe?.notes ?? [],
+    };
+  }
+
+  /**
+   * Whether this start of the job already does all that a repeated submission asks.
+   *
+   * @throws InputError when that is a different job.
+   */
+  covers({ settings, policies }: Submission): boolean {
+    assertSameJob(this.#manifest, settings, policies);
+    return isDeepStrictEqual([settings, policies], [this.settings, this.#manifest.policies]);
+  }
+
+  /** Records a new job at once, so that it outlives a restart. A resumed one changes nothing until it is accepted. */
+  async open(): Promise<void> {
+    if (!this.folder.recorded) await this.folder.saveManifest(this.#manifest);
+  }
+
+  /** @throws InputError when the environment is not the one that the folder's episodes came from. */
+  async accept(probe: ProbeReport): Promise<void> {
+    const { fingerprint, device, reproducible, notes } = probe;
+    if ((this.#manifest.fingerprint ?? fingerprint) !== fingerprint) {
+      throw differentJob([`the code or version of ${this.settings.env} has changed`]);
+    }
+    const gaps = this.policies.flatMap((policy) =>
+      this.folder.gaps(policy.hash, this.settings.episodes).map((gap) => ({ ...gap, policy })),
+    );
+    this.#probe = probe;
+    this.#manifest = { ...this.#manifest, fingerprint, device, reproducible, notes };
+    this.traces.noteProbe(probe);
+    this.#runningSinceMs = performance.now();
+    const planner = new ShardPlanner(gaps, probe.smallestShard);
+    this.#committed = this.status(0).episodes.total - planner.remaining;
+    await this.#write(this.folder.saveManifest(this.#manifest));
+    this.planner = planner;
+  }
+
+  stageTraces(taskId: string, lines: Uint8Array): Promise<void> {
+    return this.#write(this.folder.stageTraces(taskId, lines));
+  }
+
+  discard(taskId: string): Promise<void> {
+    return this.#write(this.folder.discard(taskId));
+  }
+
+  async commit(
+    taskId: string,
+    shard: ShardRange,
+    block: EpisodeBlock,
+    file: Uint8Array,
+    times: ShardTimes,
+  ): Promise<void> {
+    const { policy } = shard;
+    await this.#write(this.folder.commit(taskId, { ...shard, hash: policy.hash }, file));
+    this.#committed += shard.count;
+    this.#manifest.seconds += this.#lap();
+    this.traces.noteShard(shard, times);
+    const failure = this.planner!.finish(policy, block);
+    if (!failure || this.#committed === this.status(0).episodes.total) return;
+    const example = describeFailure({ ...failure, detail: undefined }, block.seeds[0]!);
+    this.givenUp.set(policy.hash, `Stopped ${policy.name} early, as its first episodes all failed alike. ${example}`);
+  }
+
+  /** Saves what would otherwise be lost if the process were killed. */
+  async checkpoint(): Promise<void> {
+    if (this.planner)
+      await this.#write(Promise.all([this.folder.saveManifest(this.#manifest), this.traces.saveSteps()]));
+  }
+
+  /** A job that is `suspended` stays `running` in its folder, for the next scheduler to resume. */
+  async end(ending: Ending, cause?: unknown): Promise<void> {
+    await Promise.allSettled(this.#writes);
+    const state = ending === 'suspended' ? 'cancelled' : ending;
+    let ended = { state, error: cause === undefined ? undefined : errorToData(cause) };
+    try {
+      if (this.#probe) {
+        const status = ending === 'suspended' ? 'running' : ending === 'rejected' ? 'failed' : ending;
+        ({ exported: this.exported } = await this.traces.finish(ended.error?.message));
+        await this.folder.saveManifest({ ...this.#manifest, status, error: ended.error?.message });
+      }
+      await (this.#probe || ending === 'suspended' ? this.folder.close() : this.folder.abandon());
+    } catch (error) {
+      ended = { state: 'failed', error: errorToData(this.#writeError(error)) };
+      await this.folder.close().catch(() => undefined);
+    }
+    this.#ended = ended;
+  }
+
+  /** The seconds since the last lap. */
+  #lap(): number {
+    const sinceMs = this.#runningSinceMs;
+    this.#runningSinceMs = performance.now();
+    return (this.#runningSinceMs - sinceMs) / 1000;
+  }
+
+  async #write(write: Promise<unknown>): Promise<void> {
+    this.#writes.add(write);
+    try {
+      await write;
+    } catch (error) {
+      throw this.#writeError(error);
+    } finally {
+      this.#writes.delete(write);
+    }
+  }
+
+  #writeError(error: unknown): Error {
+    if (error instanceof StepwellError) return error;
+    return new StepwellError(
+      `${this.folder.dir} cannot be written to (${messageOf(error)}). Finished shards are safe: ` +
+        'put that right, and the same command resumes.',
+    );
+  }
+}

@@ -1,0 +1,160 @@
+import { randomBytes } from 'node:crypto';
+import { HEARTBEAT_MS, NotFoundError, type JobApi, type TaskSink, type WorkerApi } from '../api/contract.js';
+import type * as schemas from '../api/schemas.js';
+import type { ErrorData } from '../core/errors.js';
+import type { Log } from '../core/log.js';
+import { RunFolder } from '../runs/folder.js';
+import { assertSameJob } from '../runs/manifest.js';
+import { Dispatch, jobKeyOf, type DispatchContext } from './dispatch.js';
+import { Job } from './job.js';
+import { Registry } from './registry.js';
+
+/** How many ended jobs are remembered for those who ask. Older ones are known by their folders. */
+const REMEMBERED_JOBS = 200;
+
+export function newJobId(): string {
+  return `job-${randomBytes(8).toString('hex')}`;
+}
+
+/** Holds the running jobs, and answers workers and submitters, whether they call it directly or over HTTP. */
+export class Scheduler implements WorkerApi, JobApi {
+  readonly workers = new Registry<number>();
+  readonly servers = new Registry<undefined>();
+  readonly #context: DispatchContext;
+  readonly #byId = new Map<string, Dispatch>();
+  readonly #byKey = new Map<string, Dispatch>();
+  readonly #ended = new Map<string, schemas.JobStatus>();
+  readonly #exports = new Set<Promise<unknown>>();
+  readonly #sweeper = setInterval(() => this.#sweep(), HEARTBEAT_MS);
+
+  constructor(
+    queue: TaskSink,
+    private readonly log: Log,
+    /** Absent for a scheduler that serves one local run. */
+    private readonly clusterId?: string,
+  ) {
+    this.#context = { queue, workers: this.workers, servers: this.servers, log };
+  }
+
+  /** Starts or resumes the job in `dir`. One that is running already goes on, if it is the same. */
+  async submit(submission: schemas.Submission, dir: string): Promise<schemas.JobStatus> {
+    const active = this.#byId.get(submission.id ?? '');
+    if (active?.job.covers(submission) && !active.over) return active.status;
+    await active?.end('cancelled');
+
+    const folder = await RunFolder.open(dir);
+    const id = folder.recorded?.id ?? submission.id ?? newJobId();
+    const job = new Job({ ...submission, id }, folder, this.clusterId, this.log);
+    try {
+      if (folder.recorded) assertSameJob(folder.recorded, submission.settings, submission.policies);
+      await job.open();
+    } catch (error) {
+      await folder.close();
+      throw error;
+    }
+    const dispatch = new Dispatch(job, this.#context);
+    this.#byId.set(id, dispatch);
+    this.#byKey.set(job.key, dispatch);
+    this.log.info({ job: id, env: job.settings.env, episodes: job.settings.episodes }, 'Job submitted');
+    void dispatch.ended.then(() => this.#retire(dispatch));
+    dispatch.fill();
+    return dispatch.status;
+  }
+
+  async status(jobId: string, waitMs = 0): Promise<schemas.JobStatus> {
+    const dispatch = this.#byId.get(jobId);
+    if (dispatch && waitMs > 0) await dispatch.waitForEnd(waitMs);
+    const status = dispatch?.status ?? this.#ended.get(jobId);
+    if (!status) throw new NotFoundError(`The scheduler has no job ${jobId}.`);
+    return status;
+  }
+
+  async cancel(jobId: string): Promise<schemas.JobStatus> {
+    await this.#byId.get(jobId)?.end('cancelled');
+    return this.status(jobId);
+  }
+
+  /** Ends every job, because something that they all need is gone for good. */
+  failJobs(cause: Error): void {
+    for (const dispatch of this.#byId.values()) void dispatch.end('failed', cause);
+  }
+
+  announceServer(address: string): void {
+    if (!this.servers.hear(address, undefined)) return;
+    this.log.info({ address }, 'Inference server joined');
+    this.#fillAll();
+  }
+
+  heartbeat({ workerId, threads, tasks, jobs }: schemas.Heartbeat): Promise<schemas.HeartbeatReply> {
+    if (this.workers.hear(workerId, threads)) {
+      this.log.info({ worker: workerId, threads }, 'Worker joined');
+      this.#fillAll();
+    }
+    for (const { id, episodes } of tasks) this.#ownerOf(id)?.renew(id, episodes);
+    const ended: string[] = [];
+    for (const { key, steps } of jobs) {
+      const dispatch = this.#byKey.get(key);
+      if (dispatch) dispatch.job.steps += steps;
+      else ended.push(key);
+    }
+    return Promise.resolve({ ended, servers: this.servers.ids });
+  }
+
+  claim(taskId: string, workerId: string): Promise<schemas.Assignment | null> {
+    const dispatch = this.#ownerOf(taskId);
+    const task = dispatch?.claim(taskId, workerId);
+    return Promise.resolve(task ? { task, job: dispatch!.job.assignment, servers: this.servers.ids } : null);
+  }
+
+  async reportProbe(taskId: string, report: schemas.ProbeReport): Promise<void> {
+    await this.#ownerOf(taskId)?.reportProbe(taskId, report);
+  }
+
+  keepTraces(jobKey: string, traces: schemas.KeptTrace[]): Promise<void> {
+    return Promise.resolve(this.#byKey.get(jobKey)?.job.traces.keep(traces));
+  }
+
+  async stageTraces(taskId: string, lines: Uint8Array): Promise<void> {
+    await this.#ownerOf(taskId)?.stageTraces(taskId, lines);
+  }
+
+  async commit(taskId: string, episodes: Uint8Array): Promise<void> {
+    await this.#ownerOf(taskId)?.commit(taskId, episodes);
+  }
+
+  async refuse(taskId: string, error: ErrorData): Promise<void> {
+    await this.#ownerOf(taskId)?.refuse(taskId, error);
+  }
+
+  /** Jobs that are still running are left for the next scheduler to resume. */
+  async close(): Promise<void> {
+    clearInterval(this.#sweeper);
+    await Promise.all([...this.#byId.values()].map((dispatch) => dispatch.end('suspended')));
+    await Promise.all(this.#exports);
+  }
+
+  #ownerOf(taskId: string): Dispatch | undefined {
+    return this.#byKey.get(jobKeyOf(taskId));
+  }
+
+  #retire({ job, status }: Dispatch): void {
+    this.#byId.delete(job.id);
+    this.#byKey.delete(job.key);
+    this.#ended.delete(job.id);
+    this.#ended.set(job.id, status);
+    if (this.#ended.size > REMEMBERED_JOBS) this.#ended.delete(this.#ended.keys().next().value!);
+    const exported: Promise<unknown> = Promise.resolve(job.exported).then(() => this.#exports.delete(exported));
+    this.#exports.add(exported);
+    this.log.info({ job: job.id, state: status.state, error: status.error?.message }, 'Job ended');
+  }
+
+  #fillAll(): void {
+    for (const dispatch of this.#byId.values()) dispatch.fill();
+  }
+
+  #sweep(): void {
+    for (const worker of this.workers.sweep()) this.log.warn({ worker }, 'Worker fell silent');
+    for (const address of this.servers.sweep()) this.log.warn({ address }, 'Inference server fell silent');
+    for (const dispatch of this.#byId.values()) dispatch.sweep();
+  }
+}

@@ -1,0 +1,62 @@
+/**
+ * A worker is two processes. The first holds the queue and the scheduler's leases, and runs no user code. The second,
+ * the pool, holds the threads, and is replaced when an environment takes it down.
+ *
+ *   worker ◀─IPC─▶ pool's main thread (watchdog) ◀─ports─▶ threads
+ */
+import type { Assignment, ProbeReport } from '../api/schemas.js';
+import type { Position } from '../core/cursor.js';
+import type { EpisodeBlock } from '../core/episodes.js';
+import type { ErrorData } from '../core/errors.js';
+import type { Strike } from '../rollout/backlog.js';
+import type { KeptStep } from '../telemetry/recorder.js';
+
+/** How often a thread reports, which also tells the watchdog that it is not blocked. */
+export const REPORT_MS = 250;
+
+export interface ThreadConfig {
+  index: number;
+  threads: number;
+  token: string;
+  envRoot: string;
+  confined: boolean;
+  /** The file that the thread's cursor is also written to, while the cause of a crash is sought. */
+  journal?: string;
+  /** Whether to run one environment at a time, so that a crash between calls has one suspect. */
+  oneAtATime?: boolean;
+}
+
+export interface Work extends Assignment {
+  ticket: number;
+  reruns: number;
+  strikes: Strike[];
+}
+
+export type ToThread =
+  | { type: 'work'; work: Work }
+  | { type: 'servers'; servers: string[] }
+  | { type: 'drop'; jobKey: string }
+  | { type: 'delivered'; delivery: number }
+  | { type: 'stop' };
+
+export type FromThread =
+  | { type: 'hungry' }
+  | { type: 'progress'; tasks: { ticket: number; episodes: number }[]; jobs: { key: string; steps: number }[] }
+  | { type: 'steps'; jobKey: string; delivery: number; steps: KeptStep[] }
+  | { type: 'probed'; ticket: number; report: ProbeReport }
+  | { type: 'played'; ticket: number; block: EpisodeBlock }
+  | { type: 'refused'; ticket: number; error: ErrorData };
+
+export interface Death {
+  type: 'died';
+  /** Completes "the environment …". */
+  cause: string;
+  detail?: string;
+  position?: Position;
+  /** The thread could not be ended, as it is in native code. Only the end of its process will do. */
+  stuck?: boolean;
+}
+
+/** A thread that died takes no messages until it is spawned again. */
+export type ToPool = { thread: number; message: ToThread | { type: 'spawn'; config: ThreadConfig } };
+export type FromPool = { thread: number; message: FromThread | Death | { type: 'stopped' } };

@@ -1,0 +1,90 @@
+import { readFileSync, rmSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Cursor, type Position } from '../core/cursor.js';
+import { forkModule, type Child } from '../processes/child.js';
+import type { Death, FromPool, FromThread, ThreadConfig, ToPool, ToThread } from './messages.js';
+
+/** How long environments get to close before their process is killed. */
+const STOP_MS = 3000;
+
+export interface PoolEvents {
+  message(thread: number, message: FromThread): void;
+  /** `thread` is undefined when the whole process is gone. */
+  death(thread: number | undefined, death: Death): void;
+}
+
+/** The worker's handle on one pool process. It says nothing more once it has been told to end. */
+export class Pool {
+  /** Whether any thread has come up. */
+  started = false;
+  readonly #child: Child = forkModule(new URL('./pool-main.js', import.meta.url));
+  #ending = false;
+  #running: number;
+  #allStopped = (): void => undefined;
+
+  constructor(
+    readonly config: Omit<ThreadConfig, 'index'>,
+    events: PoolEvents,
+  ) {
+    this.#running = config.threads;
+    if (config.journal) rmSync(config.journal, { force: true });
+    this.#child.process.on('message', ({ thread, message }: FromPool) => {
+      if (message.type === 'stopped' || (message.type === 'died' && this.#ending)) {
+        if (--this.#running === 0) this.#allStopped();
+      } else if (this.#ending) {
+        return;
+      } else if (message.type === 'died') {
+        events.death(thread, message);
+      } else {
+        this.started = true;
+        events.message(thread, message);
+      }
+    });
+    void this.#child.exited.then(({ cause, tail }) => {
+      if (this.#ending) return;
+      const death = { cause: `took down its process, which ${cause}`, detail: tail || undefined };
+      events.death(undefined, { type: 'died', ...death, position: readJournal(config.journal) });
+    });
+    for (let thread = 0; thread < config.threads; thread++) this.spawn(thread);
+  }
+
+  spawn(thread: number): void {
+    this.#post({ thread, message: { type: 'spawn', config: { ...this.config, index: thread } } });
+  }
+
+  send(thread: number, message: ToThread): void {
+    this.#post({ thread, message });
+  }
+
+  broadcast(message: ToThread): void {
+    for (let thread = 0; thread < this.config.threads; thread++) this.send(thread, message);
+  }
+
+  /** Lets the environments close first. */
+  async stop(): Promise<void> {
+    this.#ending = true;
+    const stopped = new Promise<void>((resolve) => (this.#allStopped = resolve));
+    this.broadcast({ type: 'stop' });
+    if (this.started) await Promise.race([stopped, this.#child.exited, sleep(STOP_MS, undefined, { ref: false })]);
+    await this.kill();
+  }
+
+  async kill(): Promise<void> {
+    this.#ending = true;
+    await this.#child.kill();
+  }
+
+  #post(message: ToPool): void {
+    // A failure to send means that the process has died, which its exit reports.
+    this.#child.process.send(message, () => undefined);
+  }
+}
+
+function readJournal(path: string | undefined): Position | undefined {
+  try {
+    const bytes = new Uint8Array(readFileSync(path!));
+    return bytes.length === Cursor.BYTES ? new Cursor(bytes.buffer).read() : undefined;
+  } catch {
+    return undefined;
+  }
+}

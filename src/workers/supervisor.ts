@@ -1,0 +1,201 @@
+/**
+ * Places tasks on the pool's threads, and makes a death cost one episode. The cursor usually names the suspect, who is
+ * charged while the rest run again free. When it does not, the open tasks run again with more caution:
+ *
+ *   normal ──the process died──▶ journalled: one thread, whose cursor outlives the process
+ *      └────────────┴──died between calls──▶ alone: also one environment at a time
+ *
+ * and when they are done, the pool returns to normal.
+ */
+import { join } from 'node:path';
+import type { Assignment } from '../api/schemas.js';
+import { StepwellError } from '../core/errors.js';
+import type { Log } from '../core/log.js';
+import type { Death, FromThread, ThreadConfig, ToThread, Work } from './messages.js';
+import { Pool } from './pool.js';
+
+const MAX_FAILED_STARTS = 3;
+
+type Caution = 'normal' | 'journalled' | 'alone';
+
+/** A task that this worker holds. It gets a new ticket each time that it is placed. */
+export interface Held extends Work {
+  thread?: number;
+  episodesDone: number;
+}
+
+export type Outcome = Extract<FromThread, { type: 'probed' | 'played' | 'refused' }>;
+
+export interface SupervisorEvents {
+  hungry(): void;
+  stepped(jobKey: string, steps: number): void;
+  /** Resolves when the thread may go on. */
+  keep(message: FromThread & { type: 'steps' }, held: Held | undefined): Promise<void>;
+  finished(held: Held, outcome: Outcome): void;
+  /** No thread can be started at all. */
+  broken(error: Error): void;
+}
+
+export class Supervisor {
+  /** In the order in which they came. */
+  readonly held = new Set<Held>();
+  readonly #hungry = new Set<number>();
+  #pool: Pool;
+  #caution: Caution = 'normal';
+  #nextTicket = 0;
+  #failedStarts = 0;
+  readonly #replaced = new Set<Promise<unknown>>();
+
+  constructor(
+    private readonly config: Omit<ThreadConfig, 'index'>,
+    private readonly scratchDir: string,
+    private readonly events: SupervisorEvents,
+    private readonly log: Log,
+  ) {
+    this.#pool = this.#startPool();
+  }
+
+  get hungry(): boolean {
+    return this.#caution === 'normal' && this.#hungry.size > 0;
+  }
+
+  add(assignment: Assignment): void {
+    this.held.add({ ...assignment, ticket: -1, reruns: 0, strikes: [], episodesDone: 0 });
+    this.#place();
+  }
+
+  broadcast(message: ToThread): void {
+    this.#pool.broadcast(message);
+  }
+
+  dropJob(jobKey: string): void {
+    for (const held of this.held) if (held.job.key === jobKey) this.held.delete(held);
+    this.#pool.broadcast({ type: 'drop', jobKey });
+    this.#place();
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([this.#pool.stop(), ...this.#replaced]);
+  }
+
+  #place(): void {
+    if (this.#caution !== 'normal' && this.held.size === 0) return this.#replacePool('normal');
+    for (const held of this.held) {
+      if (held.thread === undefined) {
+        const thread = (held.thread = this.#leastBusyThread());
+        held.ticket = this.#nextTicket++;
+        this.#hungry.delete(thread);
+        this.#pool.send(thread, { type: 'work', work: held });
+      }
+      if (this.#caution === 'alone') return;
+    }
+  }
+
+  #leastBusyThread(): number {
+    const load = Array<number>(this.#pool.config.threads).fill(0);
+    for (const { thread } of this.held) if (thread !== undefined) load[thread]!++;
+    const candidates = this.#hungry.size > 0 ? [...this.#hungry] : [...load.keys()];
+    return candidates.reduce((best, thread) => (load[thread]! < load[best]! ? thread : best));
+  }
+
+  #receive(pool: Pool, thread: number, message: FromThread): void {
+    switch (message.type) {
+      case 'hungry':
+        this.#failedStarts = 0;
+        this.#hungry.add(thread);
+        return this.events.hungry();
+      case 'progress':
+        for (const { ticket, episodes } of message.tasks)
+          Object.assign(this.#find(ticket) ?? {}, { episodesDone: episodes });
+        for (const { key, steps } of message.jobs) this.events.stepped(key, steps);
+        return;
+      case 'steps':
+        return void this.events
+          .keep(message, this.#find(message.steps[0]!.ticket))
+          .then(() => pool.send(thread, { type: 'delivered', delivery: message.delivery }));
+      default: {
+        const held = this.#find(message.ticket);
+        if (held) this.#finish(held, message);
+        this.#place();
+      }
+    }
+  }
+
+  #finish(held: Held, outcome: Outcome): void {
+    this.held.delete(held);
+    this.events.finished(held, outcome);
+  }
+
+  #find(ticket: number): Held | undefined {
+    for (const held of this.held) if (held.ticket === ticket) return held;
+    return undefined;
+  }
+
+  #recover(thread: number | undefined, death: Death): void {
+    const affected = [...this.held].filter(
+      (held) => held.thread !== undefined && (thread ?? held.thread) === held.thread,
+    );
+    if (!this.#pool.started && ++this.#failedStarts >= MAX_FAILED_STARTS) {
+      return this.events.broken(
+        new StepwellError(`The worker's threads cannot start:\n${death.detail ?? death.cause}`),
+      );
+    }
+    const explained = affected.length === 0 || this.#charge(affected, death);
+    if (!explained) {
+      const why = `An environment ${death.cause}. Its episodes run again more slowly, to find which one it was.`;
+      this.log.warn({}, why);
+      this.#replacePool(thread === undefined && this.#caution === 'normal' ? 'journalled' : 'alone');
+    } else if (thread === undefined || death.stuck) {
+      this.#replacePool(this.#caution);
+    } else {
+      this.#hungry.delete(thread);
+      this.#pool.spawn(thread);
+      this.#rerun(affected);
+    }
+  }
+
+  /** Charges the episode that the cursor names, or the start-up. False when there is no telling which it was. */
+  #charge(affected: Held[], { position, cause, detail }: Death): boolean {
+    const certain = position && (position.inside || position.episode < 0);
+    if (!certain && this.#caution !== 'alone') return false;
+    const named = affected.find(({ ticket }) => ticket === position?.ticket);
+    const { episode, phase, step } = named && position ? position : { episode: -1, phase: 'start' as const, step: 0 };
+    const held = named ?? affected.at(-1)!;
+    held.strikes.push({ episode, phase, step, message: `The environment ${cause}.`, detail });
+    if (episode >= 0) this.log.warn({ job: held.task.jobId, episode, phase, step }, `The environment ${cause}.`);
+    if (held.strikes.filter((strike) => strike.episode < 0).length > 1) {
+      const message = `${held.job.settings.env} could not be started: it ${cause}.${detail ? `\n${detail}` : ''}`;
+      this.#finish(held, { type: 'refused', ticket: held.ticket, error: { kind: 'input', message } });
+    }
+    return true;
+  }
+
+  #rerun(tasks: Iterable<Held>): void {
+    for (const held of tasks) {
+      if (held.thread === undefined) continue;
+      Object.assign(held, { thread: undefined, reruns: held.reruns + 1, episodesDone: 0 });
+    }
+    this.#place();
+  }
+
+  #replacePool(caution: Caution): void {
+    const gone: Promise<unknown> = this.#pool.kill().then(() => this.#replaced.delete(gone));
+    this.#replaced.add(gone);
+    this.#caution = caution;
+    this.#hungry.clear();
+    this.#pool = this.#startPool();
+    this.#rerun(this.held);
+  }
+
+  #startPool(): Pool {
+    const careful = { threads: 1, journal: join(this.scratchDir, 'cursor'), oneAtATime: this.#caution === 'alone' };
+    const pool: Pool = new Pool(
+      { ...this.config, ...(this.#caution !== 'normal' && careful) },
+      {
+        message: (thread, message) => this.#receive(pool, thread, message),
+        death: (thread, death) => this.#recover(thread, death),
+      },
+    );
+    return pool;
+  }
+}

@@ -1,0 +1,158 @@
+import type { Assignment, ProbeReport, Task } from '../api/schemas.js';
+import type { Cursor } from '../core/cursor.js';
+import type { EpisodeBlock } from '../core/episodes.js';
+import { InputError, StepwellError } from '../core/errors.js';
+import type { PolicyRef } from '../core/job.js';
+import type { EnvSource } from '../envs/contract.js';
+import { openEnv } from '../envs/open.js';
+import type { Lineup } from '../rollout/cast.js';
+import { loadLineup, type PolicyInference } from '../rollout/lineup.js';
+import { fixedPlan, planGroups, smallestShard, type GroupPlan } from '../rollout/plan.js';
+import { probeEnv, unprobed, type EnvFindings } from '../rollout/probe.js';
+import { Rollout } from '../rollout/rollout.js';
+import { FlightRecorder, type KeptStep } from '../telemetry/recorder.js';
+import type { ThreadConfig, Work } from './messages.js';
+
+/** A failed episode is tried once more on the same seed. */
+const ATTEMPTS = 2;
+
+export interface ThreadContext {
+  config: ThreadConfig;
+  cursor: Cursor;
+  inference: PolicyInference;
+  deliver: (steps: KeptStep[]) => Promise<void>;
+  onHungry: () => void;
+}
+
+/** What one thread holds for one job: its environments, warm between shards, and its policies. */
+export class ThreadJob {
+  readonly #job: Assignment['job'];
+  readonly #source: Promise<EnvSource>;
+  readonly #lineups = new Map<string, Promise<Lineup>>();
+  readonly #recorder: FlightRecorder | undefined;
+  #rollout: Rollout | undefined;
+  #preparing = 0;
+  #reportedSteps = 0;
+  #closed = false;
+
+  constructor(
+    { job, ticket }: Work,
+    private readonly context: ThreadContext,
+  ) {
+    const { env, envArgs: args, resetOptions, trace: mode, slowMs } = job.settings;
+    const { envRoot: root, confined } = context.config;
+    this.#job = job;
+    // Tells the watchdog whose start-up this is, should the module never finish loading.
+    context.cursor.enter('start', ticket, -1, 0);
+    context.cursor.leave();
+    this.#source = openEnv({ env, args, resetOptions, root, confined, timeoutsMs: job.timeoutsMs }, context.cursor);
+    this.#recorder = mode === 'off' ? undefined : new FlightRecorder({ mode, slowMs, deliver: context.deliver });
+  }
+
+  /** Whether it has work that it has not begun. */
+  get busy(): boolean {
+    return this.#preparing > 0 || this.#rollout?.backlog.empty === false;
+  }
+
+  progress(): { ticket: number; episodes: number }[] {
+    return this.#rollout?.openShards.map(({ shard, settled }) => ({ ticket: shard.ticket, episodes: settled })) ?? [];
+  }
+
+  /** The steps taken since the last call. */
+  takeSteps(): number {
+    const steps = (this.#rollout?.steps ?? 0) - this.#reportedSteps;
+    this.#reportedSteps += steps;
+    return steps;
+  }
+
+  /** Finds out, before the first episode, whether the environment and the policies fit, and how to run them. */
+  probe({ ticket, strikes }: Work): Promise<ProbeReport> {
+    return this.#prepare(async (source) => {
+      const { settings, policies } = this.#job;
+      const { inference } = this.context;
+      let device = this.#job.device;
+      const loads = [];
+      for (const policy of policies) {
+        const startMs = performance.now();
+        const served = (await this.#lineup(source, policy, device)).players[0]?.served;
+        if (served) loads.push({ policy, served, startMs, durationMs: performance.now() - startMs });
+        device = served?.device ?? device;
+      }
+      const crash = strikes.find(({ episode }) => episode >= 0);
+      const found = crash ? unprobed(crash) : await probeEnv({ ...settings, source, inference, ticket });
+      return {
+        ...found,
+        fingerprint: source.fingerprint,
+        device: loads.length > 0 ? device : 'cpu',
+        smallestShard: smallestShard(this.#plan(source, found), found.cost),
+        reproducible: found.reproducible && loads.every(({ served }) => served.reproducible),
+        notes: [
+          ...found.notes,
+          ...loads.flatMap(({ policy, served }) => served.notes.map((n) => `${policy.name}: ${n}`)),
+        ],
+        loads: loads.map(({ served, startMs, durationMs }) => ({
+          hash: served.hash,
+          agoMs: performance.now() - startMs,
+          durationMs,
+          parts: served.load,
+        })),
+      };
+    });
+  }
+
+  async play({ job, ticket, reruns, strikes }: Work, task: Task & { kind: 'shard' }): Promise<EpisodeBlock> {
+    const probe = job.probe!;
+    const { playing } = await this.#prepare(async (source) => {
+      if (source.fingerprint !== probe.fingerprint) {
+        throw new InputError(
+          `This worker's ${job.settings.env} differs, in code or version, from the one that the job began with. ` +
+            'Give every worker the same files and packages.',
+        );
+      }
+      const lineup = await this.#lineup(source, task.policy, job.device);
+      if (this.#closed) throw new StepwellError('The job has ended.');
+      const { seed, maxSteps } = job.settings;
+      const { inference, onHungry } = this.context;
+      const common = { source, inference, seed, maxSteps, onHungry, attempts: ATTEMPTS, recorder: this.#recorder };
+      this.#rollout ??= new Rollout({ ...common, isolation: probe.isolation, plan: this.#plan(source, probe) });
+      return { playing: this.#rollout.run({ ...task, ticket, lineup, reruns, strikes }) };
+    });
+    this.context.onHungry();
+    const block = await playing;
+    // Kept steps must reach the scheduler before the commit that they belong to, or that may end the job.
+    if (this.#recorder?.keepsAll || this.#rollout!.openShards.length === 0) await this.#recorder?.flush();
+    return block;
+  }
+
+  async close(): Promise<void> {
+    this.#closed = true;
+    this.#recorder?.close();
+    await this.#rollout?.close(new StepwellError('The job has ended.'));
+    await this.#source.then((source) => source.close()).catch(() => undefined);
+  }
+
+  async #prepare<T>(prepare: (source: EnvSource) => Promise<T>): Promise<T> {
+    this.#preparing++;
+    try {
+      return await prepare(await this.#source);
+    } finally {
+      this.#preparing--;
+    }
+  }
+
+  #lineup(source: EnvSource, policy: PolicyRef, device: string): Promise<Lineup> {
+    const lineup =
+      this.#lineups.get(policy.hash) ??
+      loadLineup(this.context.inference, source, policy, { device, actions: this.#job.settings.actions });
+    this.#lineups.set(policy.hash, lineup);
+    return lineup;
+  }
+
+  #plan(source: EnvSource, { cost, isolation }: Pick<EnvFindings, 'cost' | 'isolation'>): GroupPlan {
+    const { numEnvs, envsPerHost } = this.#job.settings;
+    const { index, threads, oneAtATime } = this.context.config;
+    if (oneAtATime) return fixedPlan(1, source.fixedSlots ?? 1, 1);
+    const slots = numEnvs && Math.max(1, Math.ceil((numEnvs - index) / threads));
+    return planGroups(source, cost, isolation, { slots, envsPerHost });
+  }
+}

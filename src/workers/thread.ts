@@ -1,0 +1,114 @@
+/** A pool thread: one Piscina task that lasts as long as the thread, and serves any number of jobs. */
+import { openSync } from 'node:fs';
+import type { MessagePort } from 'node:worker_threads';
+import { Cursor } from '../core/cursor.js';
+import { errorToData } from '../core/errors.js';
+import { InferenceClient } from '../inference/client.js';
+import type { KeptStep } from '../telemetry/recorder.js';
+import { REPORT_MS, type FromThread, type ThreadConfig, type ToThread, type Work } from './messages.js';
+import { ThreadJob } from './thread-job.js';
+
+export interface ThreadTask {
+  config: ThreadConfig;
+  port: MessagePort;
+  cursor: ArrayBufferLike;
+}
+
+export default function runThread(task: ThreadTask): Promise<void> {
+  return new Promise((stopped) => new Thread(task, stopped));
+}
+
+class Thread {
+  readonly #jobs = new Map<string, ThreadJob>();
+  readonly #deliveries = new Map<number, () => void>();
+  readonly #inference: InferenceClient;
+  readonly #cursor: Cursor;
+  readonly #timer = setInterval(() => this.#report(), REPORT_MS);
+  #nextDelivery = 0;
+  #hungry = false;
+
+  constructor(
+    private readonly task: ThreadTask,
+    private readonly stopped: () => void,
+  ) {
+    const { config, port, cursor } = task;
+    this.#inference = new InferenceClient({ token: config.token, servers: [] });
+    this.#cursor = new Cursor(cursor, config.journal === undefined ? undefined : openSync(config.journal, 'w'));
+    port.on('message', (message: ToThread) => void this.#receive(message));
+    this.#checkHunger();
+  }
+
+  async #receive(message: ToThread): Promise<void> {
+    switch (message.type) {
+      case 'work':
+        return this.#work(message.work);
+      case 'servers':
+        return this.#inference.setServers(message.servers);
+      case 'delivered':
+        this.#deliveries.get(message.delivery)?.();
+        return void this.#deliveries.delete(message.delivery);
+      case 'drop':
+        return this.#drop(message.jobKey);
+      case 'stop':
+        await Promise.all([...this.#jobs.keys()].map((key) => this.#drop(key)));
+        clearInterval(this.#timer);
+        this.#inference.close();
+        return this.stopped();
+    }
+  }
+
+  async #work(work: Work): Promise<void> {
+    const { ticket, task, servers } = work;
+    const { key } = work.job;
+    this.#hungry = false;
+    this.#inference.setServers(servers);
+    const job =
+      this.#jobs.get(key) ??
+      new ThreadJob(work, {
+        config: this.task.config,
+        cursor: this.#cursor,
+        inference: this.#inference,
+        deliver: (steps) => this.#deliver(key, steps),
+        onHungry: () => this.#checkHunger(),
+      });
+    this.#jobs.set(key, job);
+    try {
+      if (task.kind === 'probe') this.#send({ type: 'probed', ticket, report: await job.probe(work) });
+      else this.#send({ type: 'played', ticket, block: await job.play(work, task) });
+    } catch (error) {
+      this.#send({ type: 'refused', ticket, error: errorToData(error) });
+      if (this.#jobs.get(key) === job) await this.#drop(key);
+    }
+    this.#checkHunger();
+  }
+
+  async #drop(key: string): Promise<void> {
+    const job = this.#jobs.get(key);
+    this.#jobs.delete(key);
+    await job?.close();
+  }
+
+  /** Asks for another shard as soon as every episode has a slot, so that a slot is never left waiting for the queue. */
+  #checkHunger(): void {
+    if (this.#hungry) return;
+    for (const job of this.#jobs.values()) if (job.busy) return;
+    this.#hungry = true;
+    this.#send({ type: 'hungry' });
+  }
+
+  #deliver(jobKey: string, steps: KeptStep[]): Promise<void> {
+    const delivery = this.#nextDelivery++;
+    this.#send({ type: 'steps', jobKey, delivery, steps });
+    return new Promise((resolve) => this.#deliveries.set(delivery, resolve));
+  }
+
+  #report(): void {
+    const tasks = [...this.#jobs.values()].flatMap((job) => job.progress());
+    const jobs = [...this.#jobs].map(([key, job]) => ({ key, steps: job.takeSteps() }));
+    this.#send({ type: 'progress', tasks, jobs });
+  }
+
+  #send(message: FromThread): void {
+    this.task.port.postMessage(message);
+  }
+}

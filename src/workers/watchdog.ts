@@ -1,0 +1,41 @@
+import type { Cursor, Phase, Position } from '../core/cursor.js';
+import { ticksFor } from '../core/ticks.js';
+
+/** Between calls into an environment a thread may be collecting garbage, so no deadline is shorter than this there. */
+const LEAST_OUTSIDE_MS = 2000;
+
+type Timeouts = Record<Phase, number>;
+
+/** Tells, from outside, when a thread is blocked for longer than the call that it is in may take. */
+export class Watchdog {
+  readonly #timeouts = new Map<number, Timeouts>();
+  #latest: Timeouts | undefined;
+  #calls = 0;
+  #ticks = 0;
+
+  constructor(private readonly cursor: Cursor) {}
+
+  watch(ticket: number, timeoutsMs: Timeouts): void {
+    this.#timeouts.set(ticket, (this.#latest = timeoutsMs));
+  }
+
+  forget(ticket: number): void {
+    this.#timeouts.delete(ticket);
+  }
+
+  /** The thread has sent a message, so its event loop turns. */
+  heard(): void {
+    this.#ticks = 0;
+  }
+
+  /** Returns the call that is overdue, if there is one. */
+  tick(): { position: Position; timeoutMs: number } | undefined {
+    const position = this.cursor.read();
+    this.#ticks = position.calls === this.#calls ? this.#ticks + 1 : 0;
+    this.#calls = position.calls;
+    const timeoutMs = (this.#timeouts.get(position.ticket) ?? this.#latest)?.[position.phase];
+    if (timeoutMs === undefined) return undefined;
+    const allowedMs = position.inside ? timeoutMs : Math.max(timeoutMs, LEAST_OUTSIDE_MS);
+    return this.#ticks >= ticksFor(allowedMs) ? { position, timeoutMs } : undefined;
+  }
+}

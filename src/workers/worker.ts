@@ -1,0 +1,145 @@
+import { randomBytes } from 'node:crypto';
+import { EventEmitter, once } from 'node:events';
+import { hostname } from 'node:os';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { HEARTBEAT_MS, type TaskSource, type WorkerApi } from '../api/contract.js';
+import { messageOf } from '../core/errors.js';
+import type { Log } from '../core/log.js';
+import { encodeEpisodes } from '../runs/episode-file.js';
+import { JobOutput } from './job-output.js';
+import type { ThreadConfig } from './messages.js';
+import { Supervisor, type Held, type Outcome } from './supervisor.js';
+
+export interface WorkerOptions extends Pick<ThreadConfig, 'threads' | 'token' | 'envRoot' | 'confined'> {
+  api: WorkerApi;
+  tasks: TaskSource;
+  scratchDir: string;
+  log: Log;
+  /** Called if the worker cannot go on. */
+  onBroken(error: Error): void;
+}
+
+/**
+ * Takes a task whenever a thread has room, keeps its lease alive, and hands in the result. Nothing is sent twice: a
+ * task whose output did not arrive is left out of the heartbeat, and the scheduler queues its episodes again.
+ */
+export class Worker {
+  readonly id = `${hostname()}-${process.pid}-${randomBytes(2).toString('hex')}`;
+  readonly #supervisor: Supervisor;
+  readonly #jobs = new Map<string, JobOutput>();
+  /** Tasks whose output is on its way, and those of which some was lost. */
+  readonly #landing = new Set<Held>();
+  readonly #lost = new WeakSet<Held>();
+  readonly #closingJobs = new Set<Promise<unknown>>();
+  readonly #events = new EventEmitter();
+  readonly #stop = new AbortController();
+  #servers = '';
+  #troubled = false;
+
+  constructor(private readonly options: WorkerOptions) {
+    const { threads, token, envRoot, confined, scratchDir, log } = options;
+    this.#supervisor = new Supervisor(
+      { threads, token, envRoot, confined },
+      scratchDir,
+      {
+        hungry: () => this.#events.emit('hungry'),
+        stepped: (key, steps) => {
+          const job = this.#jobs.get(key);
+          if (job) job.steps += steps;
+        },
+        keep: async ({ jobKey, steps }, held) => {
+          await this.#jobs
+            .get(jobKey)
+            ?.deliver(steps, held?.task.id)
+            .catch((error: unknown) => {
+              if (held?.job.settings.trace === 'all') this.#lost.add(held);
+              this.#complain(error);
+            });
+        },
+        finished: (held, outcome) => void this.#handIn(held, outcome),
+        broken: (error) => options.onBroken(error),
+      },
+      log,
+    );
+    void this.#repeat(() => this.#beat().then(() => this.#pause()));
+    void this.#repeat(() => this.#takeTask());
+  }
+
+  async close(): Promise<void> {
+    this.#stop.abort();
+    for (const key of this.#jobs.keys()) this.#closeJob(key);
+    await Promise.all([this.#supervisor.close(), ...this.#closingJobs]);
+  }
+
+  async #repeat(work: () => Promise<void>): Promise<void> {
+    while (!this.#stop.signal.aborted) {
+      await work().catch((error: unknown) => {
+        this.#complain(error);
+        return this.#pause();
+      });
+    }
+  }
+
+  #pause(): Promise<void> {
+    return sleep(HEARTBEAT_MS, undefined, { signal: this.#stop.signal }).catch(() => undefined);
+  }
+
+  async #takeTask(): Promise<void> {
+    const { api, tasks, log } = this.options;
+    const { signal } = this.#stop;
+    while (!this.#supervisor.hungry) await once(this.#events, 'hungry', { signal });
+    const task = await tasks.take(signal);
+    const assignment = task && !signal.aborted && (await api.claim(task.id, this.id));
+    if (!assignment || signal.aborted) return;
+    const { key } = assignment.job;
+    if (!this.#jobs.has(key)) this.#jobs.set(key, new JobOutput(assignment, this.id, api, log));
+    this.#supervisor.add(assignment);
+  }
+
+  async #beat(): Promise<void> {
+    const { api, threads, log } = this.options;
+    const held = [...this.#supervisor.held, ...this.#landing].filter((task) => !this.#lost.has(task));
+    const tasks = held.map(({ task, episodesDone }) => ({ id: task.id, episodes: episodesDone }));
+    const jobs = [...this.#jobs].map(([key, { steps }]) => ({ key, steps }));
+    for (const job of this.#jobs.values()) job.steps = 0;
+    const { ended, servers } = await api.heartbeat({ workerId: this.id, threads, tasks, jobs });
+    if (this.#stop.signal.aborted) return;
+    if (this.#troubled) log.info({}, 'In touch with the scheduler again');
+    this.#troubled = false;
+    for (const key of ended) {
+      this.#supervisor.dropJob(key);
+      this.#closeJob(key);
+    }
+    if (this.#servers !== servers.join()) this.#supervisor.broadcast({ type: 'servers', servers });
+    this.#servers = servers.join();
+  }
+
+  async #handIn(held: Held, outcome: Outcome): Promise<void> {
+    const { api } = this.options;
+    if (this.#lost.has(held)) return;
+    this.#landing.add(held);
+    try {
+      if (outcome.type === 'played') await api.commit(held.task.id, encodeEpisodes(outcome.block));
+      else if (outcome.type === 'probed') await api.reportProbe(held.task.id, outcome.report);
+      else await api.refuse(held.task.id, outcome.error);
+    } catch (error) {
+      this.#complain(error);
+    } finally {
+      this.#landing.delete(held);
+    }
+  }
+
+  #closeJob(key: string): void {
+    const closed: Promise<unknown> = Promise.resolve(this.#jobs.get(key)?.close()).then(() =>
+      this.#closingJobs.delete(closed),
+    );
+    this.#closingJobs.add(closed);
+    this.#jobs.delete(key);
+  }
+
+  /** Says so once for each outage. */
+  #complain(error: unknown): void {
+    if (!this.#troubled && !this.#stop.signal.aborted) this.options.log.warn({}, messageOf(error));
+    this.#troubled = true;
+  }
+}
