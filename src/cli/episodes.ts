@@ -1,0 +1,23 @@
+import type { Command } from 'commander';
+import { print, say } from './output.js';
+
+export function addEpisodesCommand(program: Command): void {
+  program
+    .command('episodes')
+    .description('print one JSON line for each episode of a run, by policy and then by episode')
+    .argument('<dir>', 'a run folder')
+    .action(async (dir: string) => {
+      const [{ readManifest }, { episodesOf, readBlocks }] = await Promise.all([
+        import('../runs/manifest.js'),
+        import('../runs/read.js'),
+      ]);
+      const { policies, settings } = await readManifest(dir);
+      let count = 0;
+      for await (const [policy, block] of readBlocks(dir, policies)) {
+        count += block.seeds.length;
+        await print(episodesOf(policy, block).reduce((text, episode) => `${text}${JSON.stringify(episode)}\n`, ''));
+      }
+      const total = settings.episodes * policies.length;
+      if (count < total) say(`note: the run is incomplete: it has ${count} of its ${total} episodes.`);
+    });
+}

@@ -1,0 +1,74 @@
+import { dirname, resolve } from 'node:path';
+import { Option, type Command } from 'commander';
+import { InputError } from '../core/errors.js';
+import type { Job } from '../core/job.js';
+import { list, number, pairs } from './values.js';
+
+type Values = Record<string, unknown>;
+
+/** The flags that name an environment, for any command that opens one. */
+export function addEnvFlags(command: Command): Command {
+  return command
+    .option('--env-arg <name=value>', 'an argument for the environment; may repeat', pairs)
+    .option('--reset-option <name=value>', 'an option for every reset; may repeat', pairs)
+    .option('--max-steps <n>', 'truncate episodes after this many steps', number)
+    .option('--step-timeout <duration>', 'how long one step may take (default: 30s)')
+    .option('--reset-timeout <duration>', "how long one reset may take (default: 1m, or the step's if longer)")
+    .option('--start-timeout <duration>', 'how long an environment may take to start (default: 2m)');
+}
+
+/** None has a default here: the job schema holds those, and a flag that was not given must not hide the job file. */
+export function addJobFlags(command: Command): Command {
+  command
+    .argument('[job.yaml]', 'a job file, whose settings the flags override')
+    .optionsGroup('Job:')
+    .option('--env <env>', 'a built-in (CartPole-v1), a module (./maze.ts), gym:ID, py:FILE:FUNCTION or exec:PROGRAM')
+    .option('--policy <file>', 'an ONNX file, or "random"; may repeat', list)
+    .option('--episodes <n>', 'episodes for each policy', number)
+    .option('--seed <n>', 'the seed that all episodes derive theirs from (default: 0)', number)
+    .addOption(new Option('--actions <mode>', 'greedy by default').choices(['greedy', 'sample']))
+    .optionsGroup('Environment:');
+  return addEnvFlags(command)
+    .optionsGroup('Tracing:')
+    .addOption(new Option('--trace <mode>', 'which steps to keep; slow by default').choices(['slow', 'all', 'off']))
+    .option('--slow-ms <ms>', 'also keep steps with a stage longer than this', number)
+    .option('--otlp <url>', 'also send traces to this OTLP/HTTP collector, such as http://localhost:4318')
+    .optionsGroup('Output:')
+    .option('--out <dir>', 'the run folder, which is resumed if it holds this job (default: under runs/)')
+    .option('--json', 'print the result as JSON')
+    .optionsGroup('Resources:')
+    .option('--device <device>', 'auto, cpu, cuda, tensorrt, webgpu… (default: auto)')
+    .option('--num-envs <n>', 'environments at once in each worker (default: from measured cost)', number)
+    .option('--envs-per-host <n>', 'the most environments in one Python or native process', number);
+}
+
+/**
+ * The job that a file and flags describe. `envDir` is where the environment's path starts from: paths in a file are
+ * relative to the file.
+ */
+export async function jobOf(file: string | undefined, flags: Values): Promise<{ job: Job; envDir?: string }> {
+  const { envArg, resetOption, ...plain } = flags;
+  const fromFile = file === undefined ? {} : await readJobFile(file);
+  const merged = (key: string, more: unknown): Values =>
+    more ? { [key]: { ...(fromFile[key] as Values | undefined), ...more } } : {};
+  const job: Values = { ...fromFile, ...plain, ...merged('envArgs', envArg), ...merged('resetOptions', resetOption) };
+  const missing = ['env', 'policy', 'episodes'].filter((key) => job[key] === undefined);
+  if (missing.length > 0) {
+    throw new InputError(
+      `The job needs ${missing.map((key) => `--${key}`).join(' and ')}. ` +
+        'For example: --env CartPole-v1 --policy random --episodes 100',
+    );
+  }
+  return { job: job as Job, envDir: file === undefined || flags.env ? undefined : dirname(file) };
+}
+
+async function readJobFile(file: string): Promise<Values> {
+  const [{ readYamlFile }, { validate }, { jobSchema }] = await Promise.all([
+    import('../core/yaml-file.js'),
+    import('../core/validate.js'),
+    import('../core/job.js'),
+  ]);
+  const job = validate(jobSchema.partial(), (await readYamlFile(file, 'job file')) ?? {}, `The job file ${file}`);
+  const fromFolder = (path: string): string => (path === 'random' ? path : resolve(dirname(file), path));
+  return { ...job, ...(job.policy && { policy: [job.policy].flat().map(fromFolder) }) };
+}

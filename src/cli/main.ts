@@ -1,0 +1,44 @@
+#!/usr/bin/env node
+/** The `stepwell` command. Each subcommand loads what it needs only when it runs, so that all of them start quickly. */
+import { Command, CommanderError } from 'commander';
+import { InputError, StepwellError } from '../core/errors.js';
+import { VERSION } from '../core/version.js';
+import { addEpisodesCommand } from './episodes.js';
+import { addJobCommands } from './jobs.js';
+import { EXIT, say } from './output.js';
+import { addRoleCommands } from './roles.js';
+
+const program = new Command('stepwell')
+  .description('Runs reinforcement-learning policies in environments, and shows why a step was slow.')
+  .version(VERSION)
+  .showHelpAfterError('Add --help to see the options.')
+  .exitOverride()
+  .addHelpText(
+    'after',
+    `
+Example:
+  stepwell run --env CartPole-v1 --policy policy.onnx --episodes 1000
+
+Exit codes: 0 done, 1 episodes failed or the run is incomplete, 2 bad input.`,
+  );
+for (const add of [addJobCommands, addEpisodesCommand, addRoleCommands]) add(program);
+
+// A reader such as `head` may close the pipe once it has seen enough.
+process.stdout.on('error', (error: NodeJS.ErrnoException) => {
+  if (error.code !== 'EPIPE') say(`error: standard output cannot be written to (${error.message}).`);
+  process.exit(error.code === 'EPIPE' ? process.exitCode : EXIT.failed);
+});
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? EXIT.done : EXIT.badInput;
+  else if (!(error instanceof StepwellError)) throw error;
+  else {
+    say(`error: ${error.message}`);
+    process.exitCode = error instanceof InputError ? EXIT.badInput : EXIT.failed;
+  }
+}
+// An export to a dead collector may still be retrying, and must not keep the command alive.
+for (const stream of [process.stdout, process.stderr]) await new Promise((resolve) => stream.write('', resolve));
+process.exit();

@@ -1,0 +1,39 @@
+import { relative } from 'node:path';
+import type { RunSummary } from '../analysis/summary.js';
+import { plain, say } from './output.js';
+import { table } from './table.js';
+
+const whole = new Intl.NumberFormat('en', { maximumFractionDigits: 0 });
+const precise = new Intl.NumberFormat('en', { maximumSignificantDigits: 5 });
+const figure = (value: number | null | undefined): string => (value == null ? '-' : precise.format(value));
+
+export function resultTable({ policies, steps, seconds, stepsPerSecond, device, dir }: RunSummary): string {
+  const metrics = [...new Set(policies.flatMap((policy) => Object.keys(policy.metrics)))];
+  const rows = policies.map((policy) => [
+    policy.name,
+    whole.format(policy.episodes),
+    whole.format(policy.failed),
+    figure(policy.meanReturn),
+    policy.ci95?.map(figure).join(' to ') ?? '-',
+    figure(policy.meanLength),
+    ...metrics.map((name) => figure(policy.metrics[name])),
+  ]);
+  const head = ['policy', 'episodes', 'failed', 'mean return', '95% interval', 'mean length', ...metrics];
+  const speed = `${whole.format(steps)} steps in ${seconds.toFixed(2)} s (${whole.format(stepsPerSecond)} steps/s)`;
+  return `${table(head, rows)}\n${speed} on ${device}\nRun folder: ${plain(shortPath(dir))}\n`;
+}
+
+/** Says what went wrong, if anything did, and what to do next. */
+export function explainEnding({ status, error, policies, dir }: RunSummary): void {
+  for (const { name, failed, episodes, firstError } of policies) {
+    if (failed > 0) say(`\n${name}: ${failed} of ${episodes} episodes failed. The first:\n${firstError}`);
+  }
+  if (policies.some(({ failed }) => failed > 0)) say(`\n"stepwell episodes ${shortPath(dir)}" lists them all.`);
+  if (error) say(`\nerror: ${error}`);
+  if (status === 'cancelled') say('\nStopped. Finished shards are kept, and the same command resumes.');
+}
+
+function shortPath(path: string): string {
+  const fromHere = relative('.', path) || '.';
+  return fromHere.startsWith('..') ? path : fromHere;
+}

@@ -1,0 +1,93 @@
+/** `stepwell scheduler`, `inference`, `worker` and `serve`. */
+import { Option, type Command } from 'commander';
+import type * as Roles from '../launch/roles.js';
+import { stopSignal } from './output.js';
+import { number, wholeNumber } from './values.js';
+
+const SCHEDULER_PORT = 7700;
+const TOKEN_HELP = `
+The cluster's secret is STEPWELL_TOKEN. Without it a scheduler generates one and keeps it in ~/.stepwell/token,
+where the other commands on the same machine find it.`;
+
+const flags = {
+  scheduler: () => new Option('--scheduler <url>', "the scheduler's address").makeOptionMandatory(),
+  redis: () => new Option('--redis <url>', 'the Redis that carries the queue').default('redis://127.0.0.1:6379'),
+  host: () => new Option('--host <address>', 'the address to listen on').default('127.0.0.1'),
+  port: (port: number) =>
+    new Option('--port <port>', 'the port to listen on; 0 for any').argParser(wholeNumber(0, 65535)).default(port),
+  data: () => new Option('--data <dir>', 'where policies and run folders are kept').default('stepwell-data'),
+  device: () => new Option('--device <device>', 'auto, cpu, cuda, tensorrt, webgpu…').default('auto'),
+  threads: () =>
+    new Option('--threads <n>', 'threads that step environments (default: one for each core)').argParser(number),
+  envs: () => new Option('--envs <dir>', "the folder that environments' paths must stay inside").default('.'),
+};
+
+export function addRoleCommands(program: Command): void {
+  const addRole = <C>(
+    name: string,
+    description: string,
+    options: Option[],
+    pick: (roles: typeof Roles) => (config: C, context: Roles.RoleContext) => Promise<void>,
+  ): void => {
+    const command = program.command(name).description(description).addHelpText('after', TOKEN_HELP);
+    for (const option of options) command.addOption(option);
+    command.action((config: C) => serveUntilStopped(name, (roles, context) => pick(roles)(config, context)));
+  };
+  const { scheduler, redis, host, port, data, device, threads, envs } = flags;
+
+  program.commandsGroup('Cluster:');
+  addRole(
+    'serve',
+    'run a scheduler, an inference server and a worker on this machine',
+    [
+      new Option('--redis <url>', 'the Redis that carries the queue, which lets other workers join (default: none)'),
+      ...[host(), port(SCHEDULER_PORT), data(), device(), threads(), envs()],
+    ],
+    (roles) => roles.startAll,
+  );
+  addRole(
+    'scheduler',
+    'take jobs over HTTP, queue their shards, and keep their run folders',
+    [redis(), host(), port(SCHEDULER_PORT), data()],
+    (roles) => roles.startScheduler,
+  );
+  addRole(
+    'inference',
+    "run forward passes for all of a cluster's workers",
+    [
+      ...[scheduler(), host(), port(0), device()],
+      new Option('--lanes <n>', 'threads that run forward passes').argParser(wholeNumber(1, 256)),
+      new Option('--advertise <host>', 'the name at which workers reach this server, if not its own address'),
+    ],
+    (roles) => roles.startInference,
+  );
+  addRole(
+    'worker',
+    "step a cluster's environments",
+    [scheduler(), redis(), threads(), envs()],
+    (roles) => roles.startWorker,
+  );
+}
+
+async function serveUntilStopped(
+  role: string,
+  start: (roles: typeof Roles, context: Roles.RoleContext) => Promise<void>,
+): Promise<void> {
+  const signal = stopSignal();
+  const [roles, { Owner }, { pino }] = await Promise.all([
+    import('../launch/roles.js'),
+    import('../launch/owner.js'),
+    import('pino'),
+  ]);
+  const log = pino({ name: `stepwell-${role}`, formatters: { level: (level) => ({ level }) } }, process.stderr);
+  const owner = new Owner();
+  try {
+    await new Promise<void>((resolve, reject) => {
+      signal.addEventListener('abort', () => resolve());
+      if (signal.aborted) resolve();
+      else start(roles, { owner, log, onBroken: reject }).catch(reject);
+    });
+  } finally {
+    await owner.close();
+  }
+}

@@ -1,0 +1,42 @@
+/** How the text of a flag becomes a value. The job schema checks the result. */
+import { InvalidArgumentError } from 'commander';
+
+const NUMBER = /^[-+]?(\d+(_\d+)*\.?\d*|\.\d+)(e[-+]?\d+)?$/i;
+const WORDS = new Map(Object.entries({ true: true, True: true, false: false, False: false, null: null, None: null }));
+
+/** `10000`, `10_000` or `1e4`. */
+export function number(text: string): number {
+  if (!NUMBER.test(text)) throw new InvalidArgumentError('Expected a number.');
+  return Number(text.replaceAll('_', ''));
+}
+
+export function wholeNumber(least: number, most: number): (text: string) => number {
+  return (text) => {
+    const value = number(text);
+    if (Number.isInteger(value) && value >= least && value <= most) return value;
+    throw new InvalidArgumentError(`Expected a whole number from ${least} to ${most}.`);
+  };
+}
+
+export function list(text: string, earlier: string[] = []): string[] {
+  return [...earlier, text];
+}
+
+/** `name=value`, where the value is a number, a boolean, null or JSON if it looks like one, and otherwise text. */
+export function pairs(text: string, earlier: Record<string, unknown> = {}): Record<string, unknown> {
+  const [, name, value] = /^([^=]+)=(.*)$/s.exec(text) ?? [];
+  if (name === undefined || value === undefined) throw new InvalidArgumentError('Expected name=value.');
+  return { ...earlier, [name]: valueOf(value) };
+}
+
+function valueOf(text: string): unknown {
+  if (WORDS.has(text)) return WORDS.get(text);
+  // Leading zeros, or more digits than a number holds, mark an id.
+  if (NUMBER.test(text) && !/^(0\d|\d{16,}$)/.test(text)) return number(text);
+  if (!/^[[{"]/.test(text)) return text;
+  try {
+    return JSON.parse(text);
+  } catch {
+    throw new InvalidArgumentError('A value that starts with [, { or " must be JSON.');
+  }
+}

@@ -1,0 +1,41 @@
+import { summarize, type RunSummary } from '../analysis/summary.js';
+import { isOver, type JobApi } from '../api/contract.js';
+import type { JobStatus } from '../api/schemas.js';
+import { errorFromData, StepwellError } from '../core/errors.js';
+import { findManifest } from '../runs/manifest.js';
+
+const POLL_MS = 200;
+
+export interface FollowOptions {
+  /** The run folder. By default a new one under `runs/`, or the unfinished one of the same job. */
+  out?: string;
+  /** Aborting stops the job and keeps its finished shards. The call then resolves, with status `cancelled`. */
+  signal?: AbortSignal;
+  onProgress?: (status: JobStatus) => void;
+  /** Gets what a user should know but that does not stop the job. By default it goes to standard error. */
+  onWarning?: (message: string) => void;
+}
+
+export function warnOnStderr(message: string): void {
+  process.stderr.write(`${message}\n`);
+}
+
+/** Waits for a job's end, and cancels it when the signal says so. */
+export async function follow(api: JobApi, first: JobStatus, { signal, onProgress }: FollowOptions): Promise<JobStatus> {
+  let status = first;
+  while (!isOver(status)) {
+    onProgress?.(status);
+    status = await (signal?.aborted ? api.cancel(status.id) : api.status(status.id, POLL_MS));
+  }
+  onProgress?.(status);
+  return status;
+}
+
+/** @throws when the job ended before it began, and so has no results. */
+export async function resultOf({ state, error }: JobStatus, dir: string): Promise<RunSummary> {
+  if (state === 'rejected' || !(await findManifest(dir))?.fingerprint) {
+    throw error ? errorFromData(error) : new StepwellError('Cancelled before the first episode.');
+  }
+  const summary = await summarize(dir);
+  return state === 'failed' || state === 'cancelled' ? { ...summary, status: state, error: error?.message } : summary;
+}

@@ -1,0 +1,51 @@
+import { errorFromData, StepwellError } from '../core/errors.js';
+import type { Log } from '../core/log.js';
+import { forkModule, type Child } from '../processes/child.js';
+import type { FromInference } from './inference-main.js';
+import type { InferenceConfig } from './inference-role.js';
+
+/** A server that dies this often within the window is not going to recover. */
+const MAX_DEATHS = 5;
+const DEATH_WINDOW_MS = 60_000;
+
+/** An inference server in a child process, which is started again when it dies. */
+export class InferenceChild {
+  #child: Child;
+  #deathsMs: number[] = [];
+  #closed = false;
+
+  constructor(
+    private readonly config: InferenceConfig,
+    private readonly log: Log,
+    private readonly onBroken: (error: Error) => void,
+  ) {
+    this.#child = this.#start();
+  }
+
+  async close(): Promise<void> {
+    this.#closed = true;
+    await this.#child.kill();
+  }
+
+  #start(): Child {
+    const { config, log } = this;
+    const child = forkModule(new URL('./inference-main.js', import.meta.url));
+    child.process.send(config, () => undefined);
+    child.process.on('message', (message: FromInference) => {
+      if (message.type === 'log') log[message.level](message.fields, message.message);
+      else this.onBroken(errorFromData(message.error));
+    });
+    void child.exited.then(({ cause, tail }) => {
+      if (this.#closed) return;
+      this.#deathsMs = [...this.#deathsMs.filter((ms) => ms > Date.now() - DEATH_WINDOW_MS), Date.now()];
+      if (this.#deathsMs.length >= MAX_DEATHS) {
+        return this.onBroken(
+          new StepwellError(`The inference process keeps dying. Last, it ${cause}.\n${tail}`.trim()),
+        );
+      }
+      log.warn({}, `The inference process ${cause}; starting it again.`);
+      this.#child = this.#start();
+    });
+    return child;
+  }
+}

@@ -1,0 +1,55 @@
+import { join } from 'node:path';
+import { SchedulerClient } from '../api/client.js';
+import { HEARTBEAT_MS } from '../api/contract.js';
+import { messageOf } from '../core/errors.js';
+import type { Log } from '../core/log.js';
+import { startInferenceServer } from '../inference/server.js';
+import { PolicyStore } from '../policy/store.js';
+import { inHome } from './home.js';
+import type { Owner } from './owner.js';
+
+export interface InferenceConfig {
+  listen: { path: string } | { host: string; port: number };
+  token: string;
+  device: string;
+  lanes?: number;
+  /** Holds `policies/`, where a policy is looked for before it is fetched. */
+  dir: string;
+  /** Absent for a local run, whose policies are in place already. */
+  scheduler?: string;
+  /** The host name at which workers reach this server, if not the address that the scheduler sees. */
+  advertise?: string;
+}
+
+/** Starts an inference server and, on a cluster, keeps it known to the scheduler. Resolves to its address. */
+export async function startInferenceRole(config: InferenceConfig, owner: Owner, log: Log): Promise<string> {
+  const { listen, token, device, lanes, dir, scheduler } = config;
+  const store = new PolicyStore(join(dir, 'policies'));
+  const client = scheduler === undefined ? undefined : new SchedulerClient(scheduler, token);
+  const locate = async (hash: string): Promise<string> => {
+    if (client && !(await store.has(hash))) await store.put(hash, await client.openPolicy(hash));
+    return store.dirOf(hash);
+  };
+  const cacheDir = inHome('models');
+  const { address } = owner.own(await startInferenceServer({ listen, token, device, lanes, cacheDir, locate, log }));
+  if (!client || !('host' in listen)) return address;
+
+  const wildcard = listen.host === '0.0.0.0' || listen.host === '::';
+  const beat = {
+    host: config.advertise ?? (wildcard ? undefined : listen.host),
+    port: Number(address.split(':').at(-1)),
+  };
+  let troubled = false;
+  const announce = (): Promise<unknown> =>
+    client.announceServer(beat).then(
+      () => (troubled = false),
+      (error: unknown) => {
+        if (!troubled) log.warn({}, messageOf(error));
+        troubled = true;
+      },
+    );
+  const timer = setInterval(() => void announce(), HEARTBEAT_MS);
+  owner.defer(() => clearInterval(timer));
+  await announce();
+  return address;
+}

@@ -1,0 +1,37 @@
+import { createHash } from 'node:crypto';
+import { existsSync } from 'node:fs';
+import { basename, resolve } from 'node:path';
+import { IDENTITY } from '../core/job.js';
+import { findManifest, isDifferentJob } from '../runs/manifest.js';
+import type { PreparedJob } from './prepare.js';
+
+/**
+ * Calls `start` with the run folder. Without `out` that is under `runs/`, named after the job, so that the same
+ * command finds an unfinished run again. A finished run is left alone, as is one whose environment has been edited.
+ */
+export async function withOutDir<T>(
+  out: string | undefined,
+  { settings, policies }: PreparedJob,
+  start: (dir: string) => Promise<T>,
+): Promise<T> {
+  if (out !== undefined) return start(resolve(out));
+  const identity = JSON.stringify([IDENTITY.map((key) => settings[key]), policies.map(({ hash }) => hash)]);
+  const label = basename(settings.env)
+    .replace(/[^\p{L}\p{N}]+/gu, '-')
+    .replace(/^-|-$/g, '')
+    .slice(0, 40);
+  const stem = `${label}-${createHash('sha256').update(identity).digest('hex').slice(0, 6)}`;
+  const dirOf = (number: number): string => resolve('runs', number === 1 ? stem : `${stem}-${number}`);
+
+  let next = 1;
+  while (existsSync(dirOf(next))) next++;
+  const last = await findManifest(dirOf(next - 1));
+  if (last && last.status !== 'completed') {
+    try {
+      return await start(dirOf(next - 1));
+    } catch (error) {
+      if (!isDifferentJob(error)) throw error;
+    }
+  }
+  return start(dirOf(next));
+}

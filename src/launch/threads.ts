@@ -1,0 +1,10 @@
+import { availableParallelism } from 'node:os';
+import { z } from 'zod';
+import { validate } from '../core/validate.js';
+
+const MAX_THREADS = 1024;
+
+/** One for each core, unless given. */
+export function threadCount(threads: number = availableParallelism()): number {
+  return validate(z.object({ threads: z.int().min(1).max(MAX_THREADS) }), { threads }, 'The command').threads;
+}
