@@ -1,0 +1,35 @@
+#!/usr/bin/env bash
+# Runs the `core` or the `heavy` tests, after obtaining what they need.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+suite=${1:?Usage: scripts/test.sh core|heavy}
+
+# need PROGRAM PACKAGE: installs the package unless the program is there.
+need() {
+  command -v "$1" >/dev/null && return
+  echo "Installing $2, which the $suite tests need." >&2
+  if command -v apt-get >/dev/null; then
+    local root=()
+    [ "$(id -u)" = 0 ] || root=(sudo)
+    "${root[@]}" apt-get update -qq
+    "${root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$2" >/dev/null
+  else
+    echo "Install $1, put it on PATH, and run this again." >&2
+    exit 1
+  fi
+}
+
+need redis-server redis-server
+if [ "$suite" = heavy ]; then
+  need chromium chromium
+  files=(test/heavy/*.test.js)
+else
+  need g++ g++
+  files=()
+  for file in test/*/*.test.js; do [[ $file == test/heavy/* ]] || files+=("$file"); done
+fi
+
+STEPWELL_PYTHON=$(scripts/python-env.sh "$suite")
+export STEPWELL_PYTHON ORT_DISABLE_TELEMETRY=1
+npm run --silent build
+exec node --test --test-concurrency=3 --test-timeout=300000 --test-reporter=spec "${files[@]}"
