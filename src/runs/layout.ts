@@ -1,0 +1,53 @@
+/**
+ * Where things are in a run folder.
+ *
+ *   run.json
+ *   episodes/<policy>-<first>-<last>.arrow    a committed shard: this file's presence is the commit
+ *   traces/<policy>-<first>-<last>.jsonl      its every step, under `--trace all`
+ *   traces/steps-<start>.jsonl                the kept steps of one start of the job, under `--trace slow`
+ *   traces/job-<start>.jsonl                  the job's own trace
+ *   .staging/                                 the output of shards that are still running
+ */
+import { readdir } from 'node:fs/promises';
+import { join } from 'node:path';
+import type { EpisodeRange } from '../core/episodes.js';
+
+export const EPISODES = 'episodes';
+export const TRACES = 'traces';
+export const STAGING = '.staging';
+
+export interface ShardName extends EpisodeRange {
+  hash: string;
+}
+
+/** The part of a policy's hash that file names carry. */
+export const shortHash = (hash: string): string => hash.slice(0, 16);
+
+export function stemOf({ hash, first, count }: ShardName): string {
+  const pad = (episode: number): string => `${episode}`.padStart(10, '0');
+  return `${shortHash(hash)}-${pad(first)}-${pad(first + count - 1)}`;
+}
+
+/** The shards that have a file in a subfolder, by policy and then by episode. Their hashes are short. */
+export async function listShards(dir: string, subfolder: string): Promise<(ShardName & { path: string })[]> {
+  return (await listFiles(dir, subfolder)).flatMap((path) => {
+    const [, hash, first, last] = /\/(\w+)-(\d{10})-(\d{10})\.\w+$/.exec(path) ?? [];
+    return hash ? [{ hash, first: Number(first), count: Number(last) - Number(first) + 1, path: join(dir, path) }] : [];
+  });
+}
+
+/** Paths from the run folder, sorted, without files that are still being written. */
+export async function listFiles(dir: string, subfolder: string): Promise<string[]> {
+  const names = await readdir(join(dir, subfolder)).catch((error: NodeJS.ErrnoException) => {
+    if (error.code === 'ENOENT') return [];
+    throw error;
+  });
+  return names
+    .map((name) => `${subfolder}/${name}`)
+    .filter(isResultFile)
+    .sort();
+}
+
+export function isResultFile(path: string): boolean {
+  return /^(episodes\/\w[\w-]*\.arrow|traces\/\w[\w-]*\.jsonl)$/.test(path);
+}

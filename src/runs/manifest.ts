@@ -1,0 +1,98 @@
+/** `run.json`: what a run is, and how it stands. */
+import { readFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
+import writeFileAtomic from 'write-file-atomic';
+import { z } from 'zod';
+import { InputError, messageOf } from '../core/errors.js';
+import { IDENTITY, policyRefSchema, settingsSchema, type PolicyRef, type Settings } from '../core/job.js';
+import { validate } from '../core/validate.js';
+
+export const FORMAT = 1;
+export const MANIFEST_FILE = 'run.json';
+const DIFFERENT_JOB = 'The run folder holds a different job';
+
+const manifestSchema = z.object({
+  format: z.literal(FORMAT),
+  id: z.string(),
+  /** The version of Stepwell that last wrote the folder, and the cluster that did, if it was one. */
+  stepwell: z.string(),
+  cluster: z.string().optional(),
+  created: z.string(),
+  settings: settingsSchema,
+  policies: z.array(policyRefSchema),
+  /** These three are known once a worker has probed the job. */
+  fingerprint: z.string().optional(),
+  device: z.string().optional(),
+  reproducible: z.boolean().optional(),
+  notes: z.array(z.string()),
+  status: z.enum(['running', 'completed', 'failed', 'cancelled']),
+  /** Why the job stopped before its last episode. */
+  error: z.string().optional(),
+  /** Spent on episodes, over all the times that the job was started. */
+  seconds: z.number(),
+  starts: z.int(),
+});
+
+export type Manifest = z.output<typeof manifestSchema>;
+
+/** Undefined where there is no run. */
+export async function findManifest(dir: string): Promise<Manifest | undefined> {
+  const path = join(dir, MANIFEST_FILE);
+  let data: { format?: unknown } | null;
+  try {
+    data = JSON.parse(await readFile(path, 'utf8')) as typeof data;
+  } catch (error) {
+    if (['ENOENT', 'ENOTDIR'].includes((error as NodeJS.ErrnoException).code ?? '')) return undefined;
+    throw new InputError(`${path} cannot be read: ${messageOf(error)}`);
+  }
+  if (typeof data?.format === 'number' && data.format > FORMAT) {
+    throw new InputError(
+      `${dir} is a run folder of format ${data.format}, and this Stepwell reads format ${FORMAT}. Upgrade Stepwell.`,
+    );
+  }
+  return validate(manifestSchema, data, path);
+}
+
+export async function readManifest(dir: string): Promise<Manifest> {
+  const manifest = await findManifest(dir);
+  if (manifest) return manifest;
+  throw new InputError(`${dir} is not a run folder: it has no ${MANIFEST_FILE}. Give the folder that --out named.`);
+}
+
+export function writeManifest(dir: string, manifest: Manifest): Promise<void> {
+  return writeFileAtomic(join(dir, MANIFEST_FILE), `${JSON.stringify(manifest, null, 2)}\n`);
+}
+
+/** Refuses a job that would not continue the recorded one. Policies may be added, but not replaced. */
+export function assertSameJob(recorded: Manifest, settings: Settings, policies: readonly PolicyRef[]): void {
+  const show = (value: unknown): string => JSON.stringify(value) ?? 'not set';
+  const differences = IDENTITY.filter((key) => !isDeepStrictEqual(recorded.settings[key], settings[key])).map(
+    (key) => `${key} was ${show(recorded.settings[key])} and is now ${show(settings[key])}`,
+  );
+  for (const { name, hash } of recorded.policies) {
+    if (policies.some((policy) => policy.hash === hash)) continue;
+    const changed = policies.some((policy) => policy.name === name);
+    differences.push(`policy ${name} ${changed ? 'has different contents now' : 'is no longer among the policies'}`);
+  }
+  const ranOn = recorded.device;
+  if (ranOn && settings.device !== 'auto' && settings.device !== ranOn && recorded.policies.some(needsInference)) {
+    differences.push(`it ran on ${ranOn}, and device is now ${settings.device}`);
+  }
+  if (differences.length > 0) throw differentJob(differences);
+}
+
+export function differentJob(differences: string[]): InputError {
+  return new InputError(
+    `${DIFFERENT_JOB}: ${differences.join('; ')}. Repeat the earlier job to resume it, or choose another --out.`,
+  );
+}
+
+/** By its message, which is all that an error keeps over HTTP. */
+export function isDifferentJob(error: unknown): boolean {
+  return error instanceof InputError && error.message.startsWith(DIFFERENT_JOB);
+}
+
+export function needsInference({ hash }: PolicyRef): boolean {
+  return hash !== 'random';
+}
