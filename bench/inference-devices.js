@@ -73,13 +73,23 @@ function timeTorch(name, device, batches) {
 
 /** A whole job through the command, which must balance the pole and trace forward passes on the device. */
 function runJob(device, out) {
-  const job = ['run', '--env', 'CartPole-v1', '--policy', pathOf('../examples/cartpole.onnx'), '--episodes', '4'];
+  const job = [
+    'run',
+    '--env',
+    'CartPole-v1',
+    '--policy',
+    pathOf('../examples/cartpole.onnx'),
+    '--episodes',
+    '4',
+    '--max-steps',
+    '200',
+  ];
   const args = [pathOf('../dist/cli/main.js'), ...job, '--trace', 'all', '--device', device, '--out', out, '--json'];
   const result = JSON.parse(execFileSync(process.execPath, args, { stdio: ['ignore', 'pipe', 'inherit'] }));
   const traces = readdirSync(join(out, 'traces')).map((name) => readFileSync(join(out, 'traces', name), 'utf8'));
   const spans = traces.join().split('"inference.forward"').length - 1;
   const { meanReturn } = result.policies[0];
-  const passed = result.device === device && meanReturn === 500 && spans === result.steps;
+  const passed = result.device === device && meanReturn === 200 && spans === result.steps;
   return { device, check: `job: mean return ${meanReturn}, ${spans} forward spans in ${result.steps} steps`, passed };
 }
 

@@ -4,6 +4,7 @@ import { Command, CommanderError } from 'commander';
 import { InputError, StepwellError } from '../core/errors.js';
 import { VERSION } from '../core/version.js';
 import { addEpisodesCommand } from './episodes.js';
+import { addFetchCudaCommand } from './fetch-cuda.js';
 import { addJobCommands } from './jobs.js';
 import { EXIT, say } from './output.js';
 import { addRoleCommands } from './roles.js';
@@ -21,7 +22,7 @@ Example:
 
 Exit codes: 0 done, 1 episodes failed or the run is incomplete, 2 bad input.`,
   );
-for (const add of [addJobCommands, addEpisodesCommand, addRoleCommands]) add(program);
+for (const add of [addJobCommands, addEpisodesCommand, addRoleCommands, addFetchCudaCommand]) add(program);
 
 // A reader such as `head` may close the pipe once it has seen enough.
 process.stdout.on('error', (error: NodeJS.ErrnoException) => {

@@ -1,13 +1,9 @@
 /** The WebGPU provider on SwiftShader, the software Vulkan driver in Debian's `chromium`. */
 import assert from 'node:assert/strict';
-import { existsSync } from 'node:fs';
 import { test } from 'node:test';
 import { ask, noise, until, workbench } from '../inference/harness.js';
+import { SOFTWARE_VULKAN as env } from '../inference/software-vulkan.js';
 import { mlp } from '../support/onnx.js';
-
-const DRIVER = process.env.VK_ICD_FILENAMES ?? '/usr/lib/chromium/vk_swiftshader_icd.json';
-assert.ok(existsSync(DRIVER), `${DRIVER} is missing. Install chromium and libvulkan1, or set VK_ICD_FILENAMES.`);
-const env = { VK_ICD_FILENAMES: DRIVER };
 
 function assertClose(actual, expected) {
   assert.equal(actual.length, expected.length);
