@@ -51,7 +51,7 @@ class Instances:
             if id(env) in self._open:
                 raise ContractError(
                     "The factory returned an environment that it had returned before, so episodes would share it. "
-                    "Make a new one in each call, or allow one environment for each host."
+                    "Make a new one in each call, or set --envs-per-host 1."
                 )
             self._open[id(env)] = env
         return envs

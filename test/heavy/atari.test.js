@@ -1,0 +1,35 @@
+import assert from 'node:assert/strict';
+import { execFile } from 'node:child_process';
+import { join } from 'node:path';
+import { describe, test } from 'node:test';
+import { promisify } from 'node:util';
+import { folder, ROOT, runJob } from '../support/cli.js';
+
+describe('Atari', { concurrency: 2 }, () => {
+  test("an SB3 model with its wrappers and frame stack gets evaluate_policy's score, game by game", async () => {
+    const model = join(folder(), 'cnn.onnx');
+    const { stdout } = await promisify(execFile)(
+      process.env.STEPWELL_PYTHON,
+      [join(import.meta.dirname, 'fixtures/atari_reference.py'), model, '3'],
+      { env: { ...process.env, PYTHONPATH: join(ROOT, 'python') } },
+    );
+    const games = JSON.parse(stdout);
+    assert.ok(
+      games.every(({ actions }) => actions > 3),
+      'the policy reacts to what it sees',
+    );
+    const job = '--env py:examples/atari.py:make --env-arg game=SpaceInvaders --episodes 3 --threads 1';
+    const { episodes, summary } = await runJob([...job.split(' '), '--policy', model], { cwd: ROOT });
+    const results = (list) => list.map((game) => [game.return, game.length]);
+    assert.deepEqual(results(episodes), results(games));
+    assert.deepEqual([summary.reproducible, summary.notes], [true, []]);
+  });
+
+  test('gym:ALE/ ids need no import, and play whole games', async () => {
+    const { episodes } = await runJob('--env gym:ALE/Breakout-v5 --policy random --episodes 2 --threads 1');
+    assert.deepEqual(
+      episodes.map(({ terminated, metrics }) => [terminated, metrics.lives]),
+      Array(2).fill([true, 0]),
+    );
+  });
+});
