@@ -4,7 +4,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 suite=${1:?Usage: scripts/test.sh core|heavy}
 
-# need PROGRAM PACKAGE: installs the package unless the program is there.
+# need PROGRAM PACKAGE...: installs the packages unless the program is there.
 need() {
   command -v "$1" >/dev/null && return
   echo "Installing $2, which the $suite tests need." >&2
@@ -12,7 +12,7 @@ need() {
     local root=()
     [ "$(id -u)" = 0 ] || root=(sudo)
     "${root[@]}" apt-get update -qq
-    "${root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$2" >/dev/null
+    "${root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${@:2}" >/dev/null
   else
     echo "Install $1, put it on PATH, and run this again." >&2
     exit 1
@@ -21,7 +21,7 @@ need() {
 
 need redis-server redis-server
 if [ "$suite" = heavy ]; then
-  need chromium chromium
+  need chromium chromium libvulkan1
   files=(test/heavy/*.test.js)
 else
   need g++ g++

@@ -1,7 +1,9 @@
 import { Readable } from 'node:stream';
+import type { OutputKind } from '../core/episodes.js';
 import { errorFromData, InputError, messageOf, StepwellError, type ErrorData } from '../core/errors.js';
 import { API_VERSION, NotFoundError, VERSION_HEADER, type JobApi, type WorkerApi } from './contract.js';
 import type * as schemas from './schemas.js';
+import type { TelemetryReport } from './telemetry.js';
 
 const TIMEOUT_MS = 30_000;
 /** For the first contact, so that a wrong address is reported within seconds. */
@@ -27,15 +29,15 @@ export class SchedulerClient implements WorkerApi, JobApi {
   }
 
   cluster(): Promise<schemas.Cluster> {
-    return this.#json('GET', 'cluster', undefined, HELLO_TIMEOUT_MS);
+    return this.json('GET', 'cluster', undefined, HELLO_TIMEOUT_MS);
   }
 
   async hasPolicy(hash: string): Promise<boolean> {
-    return (await this.#json<{ stored: boolean }>('GET', `policies/${hash}`)).stored;
+    return (await this.json<{ stored: boolean }>('GET', `policies/${hash}`)).stored;
   }
 
   putPolicy(hash: string, bundle: Readable): Promise<void> {
-    return this.#json('PUT', `policies/${hash}/bundle`, bundle, Infinity);
+    return this.json('PUT', `policies/${hash}/bundle`, bundle, Infinity);
   }
 
   openPolicy(hash: string): Promise<Readable> {
@@ -43,19 +45,19 @@ export class SchedulerClient implements WorkerApi, JobApi {
   }
 
   submit(submission: schemas.Submission): Promise<schemas.JobStatus> {
-    return this.#json('POST', 'jobs', submission);
+    return this.json('POST', 'jobs', submission);
   }
 
   status(jobId: string, waitMs = 0): Promise<schemas.JobStatus> {
-    return this.#json('GET', `jobs/${jobId}?waitMs=${waitMs}`);
+    return this.json('GET', `jobs/${jobId}?waitMs=${waitMs}`);
   }
 
   cancel(jobId: string): Promise<schemas.JobStatus> {
-    return this.#json('POST', `jobs/${jobId}/cancel`);
+    return this.json('POST', `jobs/${jobId}/cancel`);
   }
 
   files(jobId: string): Promise<schemas.FileList> {
-    return this.#json('GET', `jobs/${jobId}/files`);
+    return this.json('GET', `jobs/${jobId}/files`);
   }
 
   openFile(jobId: string, path: string): Promise<Readable> {
@@ -63,42 +65,43 @@ export class SchedulerClient implements WorkerApi, JobApi {
   }
 
   announceServer(beat: schemas.ServerBeat): Promise<void> {
-    return this.#json('POST', 'servers', beat, HELLO_TIMEOUT_MS);
+    return this.json('POST', 'servers', beat, HELLO_TIMEOUT_MS);
   }
 
   heartbeat(beat: schemas.Heartbeat): Promise<schemas.HeartbeatReply> {
-    return this.#json('POST', 'workers', beat, HELLO_TIMEOUT_MS);
+    return this.json('POST', 'workers', beat, HELLO_TIMEOUT_MS);
   }
 
   claim(taskId: string, workerId: string): Promise<schemas.Assignment | null> {
-    return this.#json('POST', `tasks/${encodeURIComponent(taskId)}/claim`, { workerId });
+    return this.json('POST', `tasks/${encodeURIComponent(taskId)}/claim`, { workerId });
   }
 
   reportProbe(taskId: string, report: schemas.ProbeReport): Promise<void> {
-    return this.#json('POST', `tasks/${taskId}/probe`, report);
+    return this.json('POST', `tasks/${taskId}/probe`, report);
   }
 
-  keepTraces(jobKey: string, traces: schemas.KeptTrace[]): Promise<void> {
-    return this.#json('POST', `traces/${jobKey}`, traces);
+  reportTelemetry(jobKey: string, report: TelemetryReport): Promise<void> {
+    return this.json('POST', `telemetry/${jobKey}`, report);
   }
 
-  stageTraces(taskId: string, lines: Uint8Array): Promise<void> {
-    return this.#json('POST', `tasks/${taskId}/traces`, lines);
+  stage(taskId: string, kind: OutputKind, bytes: Uint8Array): Promise<void> {
+    return this.json('POST', `tasks/${taskId}/${kind}`, bytes);
   }
 
   commit(taskId: string, episodes: Uint8Array): Promise<void> {
-    return this.#json('POST', `tasks/${taskId}/commit`, episodes);
+    return this.json('POST', `tasks/${taskId}/commit`, episodes);
   }
 
   refuse(taskId: string, error: ErrorData): Promise<void> {
-    return this.#json('POST', `tasks/${taskId}/refuse`, error);
+    return this.json('POST', `tasks/${taskId}/refuse`, error);
   }
 
   async #stream(path: string): Promise<Readable> {
     return Readable.fromWeb((await this.#fetch('GET', path, undefined, Infinity)).body!);
   }
 
-  async #json<T>(method: string, path: string, body?: Body, timeoutMs = TIMEOUT_MS): Promise<T> {
+  /** Any request whose reply is JSON, or empty. `path` follows the version. */
+  async json<T>(method: string, path: string, body?: Body, timeoutMs = TIMEOUT_MS): Promise<T> {
     const response = await this.#fetch(method, path, body, timeoutMs);
     return (response.status === 204 ? undefined : await response.json().catch(this.#unreachable)) as T;
   }

@@ -1,5 +1,7 @@
+import type { OutputKind } from '../core/episodes.js';
 import { InputError, type ErrorData } from '../core/errors.js';
-import type { Assignment, Heartbeat, HeartbeatReply, JobStatus, KeptTrace, ProbeReport, Task } from './schemas.js';
+import type { Assignment, Heartbeat, HeartbeatReply, JobStatus, ProbeReport, Task } from './schemas.js';
+import type { TelemetryReport } from './telemetry.js';
 
 /** Raised with every change that an older client or worker could misread. It prefixes every path. */
 export const API_VERSION = 1;
@@ -19,9 +21,9 @@ export interface WorkerApi {
   /** Null when the task is stale, or is not for this worker. */
   claim(taskId: string, workerId: string): Promise<Assignment | null>;
   reportProbe(taskId: string, report: ProbeReport): Promise<void>;
-  keepTraces(jobKey: string, traces: KeptTrace[]): Promise<void>;
-  /** Adds OTLP JSON lines to what will be committed with the shard. */
-  stageTraces(taskId: string, lines: Uint8Array): Promise<void>;
+  reportTelemetry(jobKey: string, report: TelemetryReport): Promise<void>;
+  /** Adds to what will be committed with the shard. */
+  stage(taskId: string, kind: OutputKind, bytes: Uint8Array): Promise<void>;
   /** `episodes` is the shard's episodes file. */
   commit(taskId: string, episodes: Uint8Array): Promise<void>;
   /** This worker cannot run the task's job. */

@@ -1,6 +1,7 @@
 /** What crosses the scheduler's HTTP API. `run` passes the same values by function call. */
 import { z } from 'zod';
 import { MAX_POLICIES, policyRefSchema, settingsSchema, type PolicyRef, type Settings } from '../core/job.js';
+import type { Directive } from '../core/stages.js';
 
 export const jobId = z.string().regex(/^[\w-]{1,64}$/);
 const name = z.string().min(1).max(200);
@@ -64,9 +65,6 @@ export const probeReportSchema = z.object({
   loads: z.array(z.object({ hash: name, agoMs: z.number(), durationMs: z.number(), parts: z.array(timing) })),
 });
 
-/** Steps that were kept in `slow` mode. Each kind has a budget of its own, in which the highest ranks stay. */
-export const keptTracesSchema = z.array(z.object({ kind: name, rank: z.number(), line: z.string() }));
-
 export type Submission = z.output<typeof submissionSchema>;
 export type JobStatus = z.output<typeof jobStatusSchema>;
 export type Cluster = z.output<typeof clusterSchema>;
@@ -74,11 +72,11 @@ export type FileList = z.output<typeof fileListSchema>;
 export type Heartbeat = z.output<typeof heartbeatSchema>;
 export type ServerBeat = z.output<typeof serverBeatSchema>;
 export type ProbeReport = z.output<typeof probeReportSchema>;
-export type KeptTrace = z.output<typeof keptTracesSchema>[number];
 
 export interface HeartbeatReply {
   /** The keys of the worker's jobs that are over. */
   ended: string[];
+  directives: { jobKey: string; directive: Directive }[];
   servers: string[];
 }
 

@@ -1,5 +1,5 @@
 /** How the rollout loop turns observations into actions, whatever the policy. */
-import type { AgentColumns, SlotList } from './columns.js';
+import type { AgentColumns, Column, SlotList } from './columns.js';
 import type { Tensor, TensorSpec } from './tensors.js';
 
 export type ActionMode = 'greedy' | 'sample';
@@ -17,12 +17,23 @@ export interface Binding {
   createActor(agent: AgentColumns, agentIndex: number, fail: FailSlot): Actor;
 }
 
+/** What a learner needs to know of each slot's last action. NaN stands for what the policy does not give. */
+export interface Decisions {
+  /** For each field of the action: as it was drawn, before clipping or rescaling (but after `tanh`). */
+  readonly sampled: readonly Column[];
+  /** Of `sampled`, under the mask. */
+  readonly logProbability: Float64Array;
+  readonly value: Float64Array;
+}
+
 /**
  * One agent's policy in every slot of a group, with what it remembers: recurrent state, stacked frames and noise.
  * `pack` and `act` are called in turn with the same slots, once for each step at which the agent acts there. Slot
  * `slots.slots[i]` has row `firstRow + i`, since several actors can share a request. Neither allocates per slot.
  */
 export interface Actor {
+  /** Kept only by a policy that was bound for recording. */
+  readonly decisions?: Decisions;
   /** An episode starts: forgets everything, and derives its noise from `seed`. */
   begin(slot: number, seed: number): void;
   /** Forgets state and frames in mid-episode; noise goes on. */

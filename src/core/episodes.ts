@@ -33,6 +33,10 @@ export interface EpisodeBlock {
   details: Map<number, EpisodeDetails>;
 }
 
+/** What a shard can produce besides its episodes. Each has a folder of that name in the run folder. */
+export const OUTPUT_KINDS = ['traces', 'trajectories'] as const;
+export type OutputKind = (typeof OUTPUT_KINDS)[number];
+
 export interface EpisodeRange {
   first: number;
   count: number;

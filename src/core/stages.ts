@@ -51,3 +51,8 @@ export const SERVICE = {
 } as const;
 
 export type Service = (typeof SERVICE)[keyof typeof SERVICE];
+
+/** What the scheduler asks of a running job's recorders. It comes with every heartbeat for as long as it holds. */
+export interface Directive {
+  id: string;
+}

@@ -29,7 +29,8 @@ export class InferenceChild {
 
   #start(): Child {
     const { config, log } = this;
-    const child = forkModule(new URL('./inference-main.js', import.meta.url));
+    // Its objects die young and its data lies outside the heap, so a small nursery saves about 30 MB.
+    const child = forkModule(new URL('./inference-main.js', import.meta.url), ['--max-semi-space-size=2']);
     child.process.send(config, () => undefined);
     child.process.on('message', (message: FromInference) => {
       if (message.type === 'log') log[message.level](message.fields, message.message);

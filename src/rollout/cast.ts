@@ -16,7 +16,7 @@ export interface Lineup {
   players: readonly Player[];
 }
 
-interface Member {
+export interface Member {
   agent: AgentColumns;
   actor: Actor;
   /** The slots in which the agent acts in this step. */

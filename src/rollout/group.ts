@@ -16,6 +16,21 @@ const YIELD_MS = 5;
 /** Sees the group's arrays after each reset and each step, failed slots included, and may set `state.ended`. */
 export type Sink = (phase: 'reset' | 'step', state: GroupState, slots: SlotList) => void;
 
+/** What an output reads of its group. */
+export type GroupView = Pick<Group, 'state' | 'running' | 'casts' | 'castOf' | 'shardOf'>;
+
+/** Takes one group's steps as data: a recording, or the fragments of a training stream. */
+export interface Output {
+  /** Awaited before each step. It is how a slow reader holds the loop back. */
+  ready(): Promise<unknown> | undefined;
+  /** Actions have been chosen in the running slots, and the observations are still the ones that they answer. */
+  acted(): void;
+  /** Those slots have stepped, and `state.step` has moved on. Slots that ended or failed are still listed. */
+  stepped(): void;
+  /** The slot's attempt has failed, in any phase, and counts for nothing. Its shard may finish right after. */
+  dropped(slot: number): void;
+}
+
 export interface GroupOptions {
   source: EnvSource;
   isolation: Isolation;
@@ -25,6 +40,7 @@ export interface GroupOptions {
   attempts: number;
   recorder?: FlightRecorder;
   sink?: Sink;
+  createOutput?: (group: GroupView) => Output;
 }
 
 /** What a group needs from, and tells, the one who deals out episodes. */
@@ -52,6 +68,7 @@ export class Group {
   warm = 0;
   readonly #tally: Tally;
   readonly #timer: StepTimer | undefined;
+  readonly #output: Output | undefined;
   /** Episodes that hung or crashed here. Each runs again with nothing else in the group. */
   readonly #suspects = new Backlog();
   #alone = false;
@@ -71,6 +88,7 @@ export class Group {
     this.fresh = new SlotList(slots);
     this.#tally = new Tally(this.state, source.multiAgent);
     this.#timer = recorder && new StepTimer(this, recorder);
+    this.#output = options.createOutput?.(this);
   }
 
   /** Plays episodes until there are none left to take. */
@@ -143,6 +161,8 @@ export class Group {
   /** One step in every running slot. True when it waited for a forward pass. */
   async #step(): Promise<boolean> {
     const { state, running } = this;
+    const held = this.#output?.ready();
+    if (held) await held;
     if (this.#closed) return false;
     const packMs = performance.now();
     for (const cast of this.casts.values()) cast.pack(this.options.inference);
@@ -157,6 +177,7 @@ export class Group {
     if (state.ended.includes(FAILED)) this.#release();
     if (running.count === 0) return replies.length > 0;
     this.#tally.countTurns(running);
+    this.#output?.acted();
 
     const envMs = performance.now();
     const stepping = this.env.step(running);
@@ -184,6 +205,7 @@ export class Group {
       anyEnded |= ended[slot]!;
     }
     this.options.sink?.('step', state, running);
+    this.#output?.stepped();
     if (anyEnded || this.options.sink) this.#release();
   }
 
@@ -212,7 +234,8 @@ export class Group {
     const open = this.shardOf[slot]!;
     const episode = state.episode[slot]!;
     const fault = state.faults[slot];
-    if (!fault) this.#tally.write(slot, open.block);
+    if (fault) this.#output?.dropped(slot);
+    else this.#tally.write(slot, open.block);
     this.shardOf[slot] = this.castOf[slot] = undefined;
     state.ended[slot] = 0;
     if (!fault) return open.settle();

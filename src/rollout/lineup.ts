@@ -22,12 +22,15 @@ export async function loadLineup(
   inference: PolicyInference,
   source: EnvSource,
   { name, hash }: PolicyRef,
-  { device, actions }: { device: string; actions: ActionMode },
+  { device, actions, record }: { device: string; actions: ActionMode; record?: boolean },
 ): Promise<Lineup> {
   if (hash === 'random') return randomLineup(source, name);
   try {
     const served = await inference.load(hash, device);
-    const players = source.agents.map((agent) => ({ served, binding: bindPolicy(served.description, agent, actions) }));
+    const players = source.agents.map((agent) => ({
+      served,
+      binding: bindPolicy(served.description, agent, actions, { record }),
+    }));
     return { name, players };
   } catch (error) {
     throw error instanceof InputError ? new InputError(`Policy ${name}: ${error.message}`) : error;

@@ -49,7 +49,10 @@ export class Tally {
         if (count === 0 || findNaN(data, slots[0]! * field.size, (slots[count - 1]! + 1) * field.size) < 0) continue;
         for (const slot of slots.subarray(0, count)) {
           const offset = slot * field.size;
-          const at = agent.acting[slot] ? findNaN(data, offset, offset + field.size) : -1;
+          const at =
+            agent.acting[slot]! | agent.terminated[slot]! | agent.truncated[slot]!
+              ? findNaN(data, offset, offset + field.size)
+              : -1;
           const name = ['observation', ...field.path].join('.');
           if (at >= 0) this.#fail(slot, phase, agent, `${name}[${at - offset}] is NaN`);
         }

@@ -2,9 +2,9 @@ import { existsSync } from 'node:fs';
 import { appendFile, mkdir, rename, rm, rmdir } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import writeFileAtomic from 'write-file-atomic';
-import type { EpisodeRange } from '../core/episodes.js';
+import type { EpisodeRange, OutputKind } from '../core/episodes.js';
 import { InputError, StepwellError } from '../core/errors.js';
-import { EPISODES, listShards, shortHash, STAGING, stemOf, TRACES, type ShardName } from './layout.js';
+import { EPISODES, listShards, RESULT_FOLDERS, shortHash, STAGING, stemOf, TRACES, type ShardName } from './layout.js';
 import { lockFolder } from './lock.js';
 import { findManifest, MANIFEST_FILE, writeManifest, type Manifest } from './manifest.js';
 
@@ -52,16 +52,17 @@ export class RunFolder {
     await writeManifest(this.dir, manifest);
   }
 
-  async saveTraces(name: string, lines: string): Promise<void> {
-    await writeFileAtomic(await this.#place(TRACES, `${name}.jsonl`), lines, { fsync: false });
+  /** Replaces a file that does not belong to any one shard. */
+  async saveFile(subfolder: string, name: string, text: string): Promise<void> {
+    await writeFileAtomic(await this.#place(subfolder, name), text, { fsync: false });
   }
 
-  async stageTraces(attempt: string, lines: Uint8Array): Promise<void> {
-    await appendFile(await this.#place(STAGING, attempt), lines);
+  async stage(attempt: string, kind: OutputKind, bytes: Uint8Array): Promise<void> {
+    await appendFile(await this.#place(STAGING, `${attempt}.${kind}`), bytes);
   }
 
   async discard(attempt: string): Promise<void> {
-    await rm(join(this.dir, STAGING, attempt), { force: true });
+    await rm(join(this.dir, STAGING, `${attempt}.${TRACES}`), { force: true });
   }
 
   async commit(attempt: string, shard: ShardName, episodes: Uint8Array): Promise<void> {
@@ -72,7 +73,7 @@ export class RunFolder {
       throw new StepwellError(`Episodes ${first} to ${first + count - 1} overlap some that are committed.`);
     }
     this.#committed.push({ hash, first, count });
-    const staged = join(this.dir, STAGING, attempt);
+    const staged = join(this.dir, STAGING, `${attempt}.${TRACES}`);
     if (existsSync(staged)) await rename(staged, await this.#place(TRACES, `${stemOf(shard)}.jsonl`));
     const bytes = Buffer.from(episodes.buffer, episodes.byteOffset, episodes.byteLength);
     await writeFileAtomic(await this.#place(EPISODES, `${stemOf(shard)}.arrow`), bytes);
@@ -96,7 +97,7 @@ export class RunFolder {
   async #recover(): Promise<void> {
     const { dir } = this;
     this.recorded = await findManifest(dir);
-    const foreign = [EPISODES, TRACES, STAGING].find((name) => existsSync(join(dir, name)));
+    const foreign = [...RESULT_FOLDERS, STAGING].find((name) => existsSync(join(dir, name)));
     if (!this.recorded && foreign) {
       throw new InputError(`${dir} has a folder "${foreign}" but no ${MANIFEST_FILE}. Choose an empty or new --out.`);
     }

@@ -14,6 +14,8 @@ import type { EpisodeRange } from '../core/episodes.js';
 
 export const EPISODES = 'episodes';
 export const TRACES = 'traces';
+export const TIMINGS = 'timings';
+export const RESULT_FOLDERS = [EPISODES, TRACES, TIMINGS];
 export const STAGING = '.staging';
 
 export interface ShardName extends EpisodeRange {
@@ -49,5 +51,5 @@ export async function listFiles(dir: string, subfolder: string): Promise<string[
 }
 
 export function isResultFile(path: string): boolean {
-  return /^(episodes\/\w[\w-]*\.arrow|traces\/\w[\w-]*\.jsonl)$/.test(path);
+  return /^(episodes\/\w[\w-]*\.arrow|traces\/\w[\w-]*\.jsonl|timings\/\w[\w-]*\.json)$/.test(path);
 }

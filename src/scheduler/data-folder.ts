@@ -13,7 +13,7 @@ import type { FileList, JobStatus } from '../api/schemas.js';
 import { messageOf } from '../core/errors.js';
 import type { Log } from '../core/log.js';
 import { PolicyStore } from '../policy/store.js';
-import { EPISODES, listFiles, listShards, TRACES } from '../runs/layout.js';
+import { EPISODES, listFiles, listShards, RESULT_FOLDERS } from '../runs/layout.js';
 import { lockFolder } from '../runs/lock.js';
 import { findManifest, MANIFEST_FILE } from '../runs/manifest.js';
 import type { Scheduler } from './scheduler.js';
@@ -73,7 +73,7 @@ export class DataFolder {
   async files(id: string): Promise<FileList> {
     const dir = this.runDir(id);
     if (!existsSync(join(dir, MANIFEST_FILE))) throw new NotFoundError(`The scheduler has no job ${id}.`);
-    const paths = [...(await listFiles(dir, EPISODES)), ...(await listFiles(dir, TRACES))];
+    const paths = (await Promise.all(RESULT_FOLDERS.map((subfolder) => listFiles(dir, subfolder)))).flat();
     return Promise.all(paths.map(async (path) => ({ path, bytes: (await stat(join(dir, path))).size })));
   }
 }

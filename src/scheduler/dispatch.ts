@@ -8,6 +8,7 @@ import { randomUUID } from 'node:crypto';
 import { EventEmitter, once } from 'node:events';
 import type { TaskSink } from '../api/contract.js';
 import type { JobStatus, ProbeReport, Task } from '../api/schemas.js';
+import type { OutputKind } from '../core/episodes.js';
 import { errorFromData, InputError, StepwellError, type ErrorData } from '../core/errors.js';
 import type { Log } from '../core/log.js';
 import { decodeEpisodes } from '../runs/episode-file.js';
@@ -105,8 +106,8 @@ export class Dispatch {
     });
   }
 
-  async stageTraces(taskId: string, lines: Uint8Array): Promise<void> {
-    if (this.#held(taskId)) await this.job.stageTraces(taskId, lines).catch((error) => this.end('failed', error));
+  async stage(taskId: string, kind: OutputKind, bytes: Uint8Array): Promise<void> {
+    if (this.#held(taskId)) await this.job.stage(taskId, kind, bytes).catch((error) => this.end('failed', error));
   }
 
   async commit(taskId: string, file: Uint8Array): Promise<void> {

@@ -1,8 +1,10 @@
-import type { KeptTrace, ProbeReport } from '../api/schemas.js';
+import type { ProbeReport } from '../api/schemas.js';
+import type { KeptTrace, TelemetryReport } from '../api/telemetry.js';
 import type { Settings } from '../core/job.js';
 import type { Log } from '../core/log.js';
-import { ATTRIBUTE, SERVICE, SPAN } from '../core/stages.js';
+import { ATTRIBUTE, SERVICE, SPAN, type Directive } from '../core/stages.js';
 import type { RunFolder } from '../runs/folder.js';
+import { TRACES } from '../runs/layout.js';
 import { Collector } from '../telemetry/collector.js';
 import { epochMs, type SpanTree } from '../telemetry/span-tree.js';
 import { buildSpans, newSpanIds, toJsonLine } from '../telemetry/spans.js';
@@ -22,6 +24,7 @@ export interface ShardTimes {
 /** The traces of one start of a job: its own, and the budget of kept steps. */
 export class JobTraces {
   readonly ids = newSpanIds();
+  directive: Directive | undefined;
   readonly #startMs = epochMs();
   readonly #spans: SpanTree[] = [];
   readonly #kept = new Map<string, KeptTrace[]>();
@@ -68,7 +71,7 @@ export class JobTraces {
     });
   }
 
-  keep(traces: KeptTrace[]): void {
+  receive({ traces }: TelemetryReport): void {
     for (const trace of traces) {
       const kept = this.#kept.get(trace.kind) ?? [];
       if (kept.length === KEPT_PER_KIND && trace.rank <= kept.at(-1)!.rank) continue;
@@ -77,11 +80,11 @@ export class JobTraces {
     }
   }
 
-  async saveSteps(): Promise<void> {
+  async checkpoint(): Promise<void> {
     if (!this.#unsaved) return;
     this.#unsaved = false;
     const lines = [...this.#kept.values()].flat().map(({ line }) => line);
-    await this.folder.saveTraces(`steps-${this.job.start}`, lines.join(''));
+    await this.folder.saveFile(TRACES, `steps-${this.job.start}.jsonl`, lines.join(''));
   }
 
   /** Writes the job's own trace. `exported` resolves when the collector has it, or is known to be silent. */
@@ -98,7 +101,7 @@ export class JobTraces {
       children: this.#spans,
       error,
     });
-    await Promise.all([this.saveSteps(), this.folder.saveTraces(`job-${start}`, toJsonLine(spans))]);
+    await Promise.all([this.checkpoint(), this.folder.saveFile(TRACES, `job-${start}.jsonl`, toJsonLine(spans))]);
     const collector = Collector.open(settings.otlp, this.log);
     return { exported: collector?.send(spans).then(() => collector.close()) };
   }

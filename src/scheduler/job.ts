@@ -7,7 +7,7 @@
 import { randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import type { Assignment, JobStatus, ProbeReport, Submission } from '../api/schemas.js';
-import { describeFailure, type EpisodeBlock } from '../core/episodes.js';
+import { describeFailure, type EpisodeBlock, type OutputKind } from '../core/episodes.js';
 import { errorToData, messageOf, StepwellError } from '../core/errors.js';
 import { timeoutsOf, type PolicyRef, type Settings } from '../core/job.js';
 import type { Log } from '../core/log.js';
@@ -123,8 +123,8 @@ export class Job {
     this.planner = planner;
   }
 
-  stageTraces(taskId: string, lines: Uint8Array): Promise<void> {
-    return this.#write(this.folder.stageTraces(taskId, lines));
+  stage(taskId: string, kind: OutputKind, bytes: Uint8Array): Promise<void> {
+    return this.#write(this.folder.stage(taskId, kind, bytes));
   }
 
   discard(taskId: string): Promise<void> {
@@ -152,7 +152,7 @@ export class Job {
   /** Saves what would otherwise be lost if the process were killed. */
   async checkpoint(): Promise<void> {
     if (this.planner)
-      await this.#write(Promise.all([this.folder.saveManifest(this.#manifest), this.traces.saveSteps()]));
+      await this.#write(Promise.all([this.folder.saveManifest(this.#manifest), this.traces.checkpoint()]));
   }
 
   /** A job that is `suspended` stays `running` in its folder, for the next scheduler to resume. */

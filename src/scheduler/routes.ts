@@ -7,6 +7,8 @@ import Fastify, { type FastifyInstance, type FastifyRequest } from 'fastify';
 import { z } from 'zod';
 import { API_VERSION, NotFoundError, VERSION_HEADER } from '../api/contract.js';
 import * as schemas from '../api/schemas.js';
+import { telemetryReportSchema } from '../api/telemetry.js';
+import { OUTPUT_KINDS } from '../core/episodes.js';
 import { errorToData, InputError, messageOf } from '../core/errors.js';
 import { policyHash } from '../core/job.js';
 import type { Log } from '../core/log.js';
@@ -132,8 +134,8 @@ function workerRoutes(app: FastifyInstance, { scheduler }: RouteContext): void {
     scheduler.claim(param(request, 'id'), body(request, schemas.claimSchema).workerId),
   );
   accept('/tasks/:id/probe', schemas.probeReportSchema, (id, report) => scheduler.reportProbe(id, report));
-  accept('/tasks/:id/traces', bytes, (id, lines) => scheduler.stageTraces(id, lines));
+  for (const kind of OUTPUT_KINDS) accept(`/tasks/:id/${kind}`, bytes, (id, part) => scheduler.stage(id, kind, part));
   accept('/tasks/:id/commit', bytes, (id, episodes) => scheduler.commit(id, episodes));
   accept('/tasks/:id/refuse', schemas.refusalSchema, (id, error) => scheduler.refuse(id, error));
-  accept('/traces/:id', schemas.keptTracesSchema, (key, traces) => scheduler.keepTraces(key, traces));
+  accept('/telemetry/:id', telemetryReportSchema, (key, report) => scheduler.reportTelemetry(key, report));
 }

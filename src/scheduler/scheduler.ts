@@ -1,6 +1,8 @@
 import { randomBytes } from 'node:crypto';
 import { HEARTBEAT_MS, NotFoundError, type JobApi, type TaskSink, type WorkerApi } from '../api/contract.js';
 import type * as schemas from '../api/schemas.js';
+import type { TelemetryReport } from '../api/telemetry.js';
+import type { OutputKind } from '../core/episodes.js';
 import type { ErrorData } from '../core/errors.js';
 import type { Log } from '../core/log.js';
 import { RunFolder } from '../runs/folder.js';
@@ -74,6 +76,10 @@ export class Scheduler implements WorkerApi, JobApi {
     return this.status(jobId);
   }
 
+  get activeJobs(): Job[] {
+    return [...this.#byId.values()].map(({ job }) => job);
+  }
+
   /** Ends every job, because something that they all need is gone for good. */
   failJobs(cause: Error): void {
     for (const dispatch of this.#byId.values()) void dispatch.end('failed', cause);
@@ -92,12 +98,15 @@ export class Scheduler implements WorkerApi, JobApi {
     }
     for (const { id, episodes } of tasks) this.#ownerOf(id)?.renew(id, episodes);
     const ended: string[] = [];
+    const directives: schemas.HeartbeatReply['directives'] = [];
     for (const { key, steps } of jobs) {
-      const dispatch = this.#byKey.get(key);
-      if (dispatch) dispatch.job.steps += steps;
+      const job = this.#byKey.get(key)?.job;
+      const directive = job?.traces.directive;
+      if (directive) directives.push({ jobKey: key, directive });
+      if (job) job.steps += steps;
       else ended.push(key);
     }
-    return Promise.resolve({ ended, servers: this.servers.ids });
+    return Promise.resolve({ ended, directives, servers: this.servers.ids });
   }
 
   claim(taskId: string, workerId: string): Promise<schemas.Assignment | null> {
@@ -110,12 +119,12 @@ export class Scheduler implements WorkerApi, JobApi {
     await this.#ownerOf(taskId)?.reportProbe(taskId, report);
   }
 
-  keepTraces(jobKey: string, traces: schemas.KeptTrace[]): Promise<void> {
-    return Promise.resolve(this.#byKey.get(jobKey)?.job.traces.keep(traces));
+  reportTelemetry(jobKey: string, report: TelemetryReport): Promise<void> {
+    return Promise.resolve(this.#byKey.get(jobKey)?.job.traces.receive(report));
   }
 
-  async stageTraces(taskId: string, lines: Uint8Array): Promise<void> {
-    await this.#ownerOf(taskId)?.stageTraces(taskId, lines);
+  async stage(taskId: string, kind: OutputKind, bytes: Uint8Array): Promise<void> {
+    await this.#ownerOf(taskId)?.stage(taskId, kind, bytes);
   }
 
   async commit(taskId: string, episodes: Uint8Array): Promise<void> {

@@ -1,6 +1,6 @@
 /** The flight recorder: sees the duration of every stage of every step, and keeps the few that deserve spans. */
 import type { Batch } from '../core/inference.js';
-import type { Stage } from '../core/stages.js';
+import type { Directive, Stage } from '../core/stages.js';
 import { Histogram } from './histogram.js';
 
 /** Milliseconds since the epoch, with fractions. */
@@ -33,11 +33,18 @@ export interface KeptStep extends StepRecord {
   blame?: { stage: Stage; ms: number };
 }
 
+/** What a thread hands to its worker. */
+export interface Delivery {
+  /** The shard that the steps belong to. */
+  ticket?: number;
+  steps: KeptStep[];
+}
+
 export interface RecorderOptions {
   mode: 'slow' | 'all';
   slowMs?: number;
-  /** Takes the steps of one ticket. The loop waits for it only in `all` mode. */
-  deliver(steps: KeptStep[]): Promise<void>;
+  /** The loop waits for it only in `all` mode. */
+  deliver(delivery: Delivery): Promise<void>;
 }
 
 const WINDOW_MS = 1000;
@@ -90,6 +97,8 @@ export class FlightRecorder {
   readonly keepsAll: boolean;
   /** True until this window has its baseline step. */
   wantsBaseline = true;
+  /** The scheduler's latest. */
+  directive: Directive | undefined;
   readonly #watches = new Map<Stage, StageWatch>();
   readonly #timer = setInterval(() => void this.flush(), WINDOW_MS);
   #kept: KeptStep[] = [];
@@ -132,9 +141,10 @@ export class FlightRecorder {
     this.wantsBaseline = true;
 
     const deliveries = [this.#delivered];
-    for (const unique of byTicket.values()) {
+    for (const [ticket, unique] of byTicket) {
       const steps = [...unique.values()];
-      while (steps.length > 0) deliveries.push(this.options.deliver(steps.splice(0, STEPS_PER_DELIVERY)));
+      while (steps.length > 0)
+        deliveries.push(this.options.deliver({ ticket, steps: steps.splice(0, STEPS_PER_DELIVERY) }));
     }
     return (this.#delivered = Promise.all(deliveries).then(() => undefined));
   }

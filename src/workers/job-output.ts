@@ -2,7 +2,7 @@ import type { WorkerApi } from '../api/contract.js';
 import type { Assignment } from '../api/schemas.js';
 import type { Log } from '../core/log.js';
 import { Collector } from '../telemetry/collector.js';
-import type { KeptStep } from '../telemetry/recorder.js';
+import type { Delivery, KeptStep } from '../telemetry/recorder.js';
 import { buildSpans, toJsonLine } from '../telemetry/spans.js';
 import { stepTrace, type StepContext } from '../telemetry/step-trace.js';
 
@@ -27,7 +27,7 @@ export class JobOutput {
   }
 
   /** Deliveries are handled one at a time, so that their lines do not mix in a file. */
-  deliver(steps: KeptStep[], taskId: string | undefined): Promise<void> {
+  deliver({ steps }: Delivery, taskId: string | undefined): Promise<void> {
     const delivered = this.#last.then(() => this.#send(steps, taskId));
     this.#last = delivered.catch(() => undefined);
     return delivered;
@@ -44,7 +44,7 @@ export class JobOutput {
     const traces = steps.map((step) => buildSpans(stepTrace(step, this.#context)));
     const exported = this.#collector?.send(traces.flat());
     if (all) {
-      await Promise.all([exported, this.api.stageTraces(taskId!, Buffer.from(toJsonLine(traces.flat())))]);
+      await Promise.all([exported, this.api.stage(taskId!, 'traces', Buffer.from(toJsonLine(traces.flat())))]);
       return;
     }
     const kept = steps.map(({ reason, blame }, index) => ({
@@ -52,6 +52,6 @@ export class JobOutput {
       rank: blame?.ms ?? Math.random(),
       line: toJsonLine(traces[index]!),
     }));
-    await Promise.all([exported, this.api.keepTraces(this.#job.key, kept)]);
+    await Promise.all([exported, this.api.reportTelemetry(this.#job.key, { traces: kept })]);
   }
 }

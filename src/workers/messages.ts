@@ -8,8 +8,9 @@ import type { Assignment, ProbeReport } from '../api/schemas.js';
 import type { Position } from '../core/cursor.js';
 import type { EpisodeBlock } from '../core/episodes.js';
 import type { ErrorData } from '../core/errors.js';
+import type { Directive } from '../core/stages.js';
 import type { Strike } from '../rollout/backlog.js';
-import type { KeptStep } from '../telemetry/recorder.js';
+import type { Delivery } from '../telemetry/recorder.js';
 
 /** How often a thread reports, which also tells the watchdog that it is not blocked. */
 export const REPORT_MS = 250;
@@ -32,17 +33,21 @@ export interface Work extends Assignment {
   strikes: Strike[];
 }
 
+/** Output that a thread sends before its shard ends. Each is acknowledged, which gives backpressure. */
+export type Parcel = ({ kind: 'traces' } & Delivery) | { kind: 'trajectories'; ticket: number; bytes: Uint8Array };
+
 export type ToThread =
   | { type: 'work'; work: Work }
   | { type: 'servers'; servers: string[] }
   | { type: 'drop'; jobKey: string }
-  | { type: 'delivered'; delivery: number }
+  | { type: 'delivered'; id: number }
+  | { type: 'direct'; jobKey: string; directive: Directive }
   | { type: 'stop' };
 
 export type FromThread =
   | { type: 'hungry' }
   | { type: 'progress'; tasks: { ticket: number; episodes: number }[]; jobs: { key: string; steps: number }[] }
-  | { type: 'steps'; jobKey: string; delivery: number; steps: KeptStep[] }
+  | { type: 'parcel'; jobKey: string; id: number; parcel: Parcel }
   | { type: 'probed'; ticket: number; report: ProbeReport }
   | { type: 'played'; ticket: number; block: EpisodeBlock }
   | { type: 'refused'; ticket: number; error: ErrorData };

@@ -11,7 +11,7 @@ import { join } from 'node:path';
 import type { Assignment } from '../api/schemas.js';
 import { StepwellError } from '../core/errors.js';
 import type { Log } from '../core/log.js';
-import type { Death, FromThread, ThreadConfig, ToThread, Work } from './messages.js';
+import type { Death, FromThread, Parcel, ThreadConfig, ToThread, Work } from './messages.js';
 import { Pool } from './pool.js';
 
 const MAX_FAILED_STARTS = 3;
@@ -30,7 +30,7 @@ export interface SupervisorEvents {
   hungry(): void;
   stepped(jobKey: string, steps: number): void;
   /** Resolves when the thread may go on. */
-  keep(message: FromThread & { type: 'steps' }, held: Held | undefined): Promise<void>;
+  deliver(jobKey: string, parcel: Parcel, held: Held | undefined): Promise<void>;
   finished(held: Held, outcome: Outcome): void;
   /** No thread can be started at all. */
   broken(error: Error): void;
@@ -109,10 +109,10 @@ export class Supervisor {
           Object.assign(this.#find(ticket) ?? {}, { episodesDone: episodes });
         for (const { key, steps } of message.jobs) this.events.stepped(key, steps);
         return;
-      case 'steps':
+      case 'parcel':
         return void this.events
-          .keep(message, this.#find(message.steps[0]!.ticket))
-          .then(() => pool.send(thread, { type: 'delivered', delivery: message.delivery }));
+          .deliver(message.jobKey, message.parcel, this.#find(message.parcel.ticket))
+          .then(() => pool.send(thread, { type: 'delivered', id: message.id }));
       default: {
         const held = this.#find(message.ticket);
         if (held) this.#finish(held, message);
@@ -126,7 +126,7 @@ export class Supervisor {
     this.events.finished(held, outcome);
   }
 
-  #find(ticket: number): Held | undefined {
+  #find(ticket: number | undefined): Held | undefined {
     for (const held of this.held) if (held.ticket === ticket) return held;
     return undefined;
   }

@@ -3,6 +3,7 @@ import type { Cursor } from '../core/cursor.js';
 import type { EpisodeBlock } from '../core/episodes.js';
 import { InputError, StepwellError } from '../core/errors.js';
 import type { PolicyRef } from '../core/job.js';
+import type { Directive } from '../core/stages.js';
 import type { EnvSource } from '../envs/contract.js';
 import { openEnv } from '../envs/open.js';
 import type { Lineup } from '../rollout/cast.js';
@@ -10,8 +11,8 @@ import { loadLineup, type PolicyInference } from '../rollout/lineup.js';
 import { fixedPlan, planGroups, smallestShard, type GroupPlan } from '../rollout/plan.js';
 import { probeEnv, unprobed, type EnvFindings } from '../rollout/probe.js';
 import { Rollout } from '../rollout/rollout.js';
-import { FlightRecorder, type KeptStep } from '../telemetry/recorder.js';
-import type { ThreadConfig, Work } from './messages.js';
+import { FlightRecorder, type Delivery } from '../telemetry/recorder.js';
+import type { Parcel, ThreadConfig, Work } from './messages.js';
 
 /** A failed episode is tried once more on the same seed. */
 const ATTEMPTS = 2;
@@ -20,7 +21,7 @@ export interface ThreadContext {
   config: ThreadConfig;
   cursor: Cursor;
   inference: PolicyInference;
-  deliver: (steps: KeptStep[]) => Promise<void>;
+  deliver: (parcel: Parcel) => Promise<void>;
   onHungry: () => void;
 }
 
@@ -46,7 +47,8 @@ export class ThreadJob {
     context.cursor.enter('start', ticket, -1, 0);
     context.cursor.leave();
     this.#source = openEnv({ env, args, resetOptions, root, confined, timeoutsMs: job.timeoutsMs }, context.cursor);
-    this.#recorder = mode === 'off' ? undefined : new FlightRecorder({ mode, slowMs, deliver: context.deliver });
+    const deliver = (delivery: Delivery): Promise<void> => context.deliver({ kind: 'traces', ...delivery });
+    this.#recorder = mode === 'off' ? undefined : new FlightRecorder({ mode, slowMs, deliver });
   }
 
   /** Whether it has work that it has not begun. */
@@ -56,6 +58,10 @@ export class ThreadJob {
 
   progress(): { ticket: number; episodes: number }[] {
     return this.#rollout?.openShards.map(({ shard, settled }) => ({ ticket: shard.ticket, episodes: settled })) ?? [];
+  }
+
+  direct(directive: Directive): void {
+    if (this.#recorder) this.#recorder.directive = directive;
   }
 
   /** The steps taken since the last call. */

@@ -4,8 +4,7 @@ import type { MessagePort } from 'node:worker_threads';
 import { Cursor } from '../core/cursor.js';
 import { errorToData } from '../core/errors.js';
 import { InferenceClient } from '../inference/client.js';
-import type { KeptStep } from '../telemetry/recorder.js';
-import { REPORT_MS, type FromThread, type ThreadConfig, type ToThread, type Work } from './messages.js';
+import { REPORT_MS, type FromThread, type Parcel, type ThreadConfig, type ToThread, type Work } from './messages.js';
 import { ThreadJob } from './thread-job.js';
 
 export interface ThreadTask {
@@ -45,8 +44,10 @@ class Thread {
       case 'servers':
         return this.#inference.setServers(message.servers);
       case 'delivered':
-        this.#deliveries.get(message.delivery)?.();
-        return void this.#deliveries.delete(message.delivery);
+        this.#deliveries.get(message.id)?.();
+        return void this.#deliveries.delete(message.id);
+      case 'direct':
+        return this.#jobs.get(message.jobKey)?.direct(message.directive);
       case 'drop':
         return this.#drop(message.jobKey);
       case 'stop':
@@ -68,7 +69,7 @@ class Thread {
         config: this.task.config,
         cursor: this.#cursor,
         inference: this.#inference,
-        deliver: (steps) => this.#deliver(key, steps),
+        deliver: (parcel) => this.#deliver(key, parcel),
         onHungry: () => this.#checkHunger(),
       });
     this.#jobs.set(key, job);
@@ -96,10 +97,10 @@ class Thread {
     this.#send({ type: 'hungry' });
   }
 
-  #deliver(jobKey: string, steps: KeptStep[]): Promise<void> {
-    const delivery = this.#nextDelivery++;
-    this.#send({ type: 'steps', jobKey, delivery, steps });
-    return new Promise((resolve) => this.#deliveries.set(delivery, resolve));
+  #deliver(jobKey: string, parcel: Parcel): Promise<void> {
+    const id = this.#nextDelivery++;
+    this.#send({ type: 'parcel', jobKey, id, parcel });
+    return new Promise((resolve) => this.#deliveries.set(id, resolve));
   }
 
   #report(): void {

@@ -7,7 +7,7 @@ import { messageOf } from '../core/errors.js';
 import type { Log } from '../core/log.js';
 import { encodeEpisodes } from '../runs/episode-file.js';
 import { JobOutput } from './job-output.js';
-import type { ThreadConfig } from './messages.js';
+import type { Parcel, ThreadConfig } from './messages.js';
 import { Supervisor, type Held, type Outcome } from './supervisor.js';
 
 export interface WorkerOptions extends Pick<ThreadConfig, 'threads' | 'token' | 'envRoot' | 'confined'> {
@@ -47,15 +47,7 @@ export class Worker {
           const job = this.#jobs.get(key);
           if (job) job.steps += steps;
         },
-        keep: async ({ jobKey, steps }, held) => {
-          await this.#jobs
-            .get(jobKey)
-            ?.deliver(steps, held?.task.id)
-            .catch((error: unknown) => {
-              if (held?.job.settings.trace === 'all') this.#lost.add(held);
-              this.#complain(error);
-            });
-        },
+        deliver: (jobKey, parcel, held) => this.#deliver(jobKey, parcel, held),
         finished: (held, outcome) => void this.#handIn(held, outcome),
         broken: (error) => options.onBroken(error),
       },
@@ -102,7 +94,7 @@ export class Worker {
     const tasks = held.map(({ task, episodesDone }) => ({ id: task.id, episodes: episodesDone }));
     const jobs = [...this.#jobs].map(([key, { steps }]) => ({ key, steps }));
     for (const job of this.#jobs.values()) job.steps = 0;
-    const { ended, servers } = await api.heartbeat({ workerId: this.id, threads, tasks, jobs });
+    const { ended, directives, servers } = await api.heartbeat({ workerId: this.id, threads, tasks, jobs });
     if (this.#stop.signal.aborted) return;
     if (this.#troubled) log.info({}, 'In touch with the scheduler again');
     this.#troubled = false;
@@ -110,8 +102,19 @@ export class Worker {
       this.#supervisor.dropJob(key);
       this.#closeJob(key);
     }
+    for (const directive of directives) this.#supervisor.broadcast({ type: 'direct', ...directive });
     if (this.#servers !== servers.join()) this.#supervisor.broadcast({ type: 'servers', servers });
     this.#servers = servers.join();
+  }
+
+  async #deliver(jobKey: string, parcel: Parcel, held: Held | undefined): Promise<void> {
+    try {
+      if (parcel.kind === 'traces') await this.#jobs.get(jobKey)?.deliver(parcel, held?.task.id);
+      else if (held) await this.options.api.stage(held.task.id, parcel.kind, parcel.bytes);
+    } catch (error) {
+      if (held && (parcel.kind !== 'traces' || held.job.settings.trace === 'all')) this.#lost.add(held);
+      this.#complain(error);
+    }
   }
 
   async #handIn(held: Held, outcome: Outcome): Promise<void> {
