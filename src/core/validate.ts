@@ -34,6 +34,7 @@ function faultsOf(issue: z.core.$ZodIssue, parent: Path, schema: z.ZodType): str
     }
     case 'invalid_value': {
       const values = issue.values.map(String);
+      if (issue.input === undefined) return [at(`is missing; expected ${values.join(' or ')}.`)];
       const hint = typeof issue.input === 'string' ? didYouMean(issue.input, values) : '';
       return [at(`expected ${values.join(' or ')}, but got ${came}.${hint}`)];
     }

@@ -125,15 +125,16 @@ class ObservationPlanner {
   #misfit(input: InputDescription, candidates: readonly Field[][]): InputError {
     const { name, declared, shape, settings } = input;
     const applied = ['fields', 'stack', 'transpose'].filter((key) => key in settings).join(', ');
+    const batched =
+      this.description.rowAxis === 'none' && this.#fitting({ ...input, shape: shape.slice(1) }, candidates).length > 0;
     const problem =
       `The model's input ${name}, ${declared}, does not fit the environment's observation, ` +
       `${describeSpace(this.agent.observationSpace)}${applied && `, with the sidecar's ${applied}`}. ` +
-      'Was the policy trained on this environment, with the same wrappers?';
+      (batched
+        ? `If it is fixed at a batch of ${shape[0]}, export it again with one row or a free batch axis.`
+        : 'Was the policy trained on this environment, with the same wrappers?');
     const readings = [...this.#stackings(input, candidates), ...this.#otherReadings(input)];
-    if (readings.length > 0) return refusal(problem, readings);
-    const batched = this.#fitting({ ...input, shape: shape.slice(1) }, candidates).length > 0;
-    const fix = ` It seems to be fixed at a batch of ${shape[0]}: export it with one row, or a free batch axis.`;
-    return new InputError(problem + (batched && this.description.rowAxis === 'none' ? fix : ''));
+    return readings.length > 0 ? refusal(problem, readings) : new InputError(problem);
   }
 
   #stackings(input: InputDescription, [fields]: readonly Field[][]): Reading[] {

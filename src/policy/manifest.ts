@@ -55,9 +55,9 @@ export function decodeManifest(json: Buffer): ManifestFile[] {
   if (!files.every(isFile)) throw notABundle('its manifest does not list names and sizes');
   const [sidecar, graph, ...weights] = files;
   if (sidecar?.name !== SIDECAR_FILE || graph?.name !== GRAPH_FILE) throw notABundle('it lacks a graph or a sidecar');
-  if (new Set(weights.map(({ name }) => weightsName(name))).size < weights.length) {
-    throw notABundle('it lists a file twice');
-  }
+  // With a slash after each, a name sorts just before its copy, or before any that takes it for a folder.
+  const paths = weights.map(({ name }) => `${weightsName(name)}/`).sort();
+  if (paths.some((path, at) => paths[at + 1]?.startsWith(path))) throw notABundle('it lists a file twice');
   checkSize("The policy's sidecar", sidecar.bytes, MAX_SIDECAR_BYTES);
   checkSize("The policy's graph", graph.bytes, MAX_GRAPH_BYTES);
   checkSize('The policy', totalBytes(files), MAX_BUNDLE_BYTES);

@@ -52,8 +52,8 @@ function holdsWholeNumbers({ dtype, ending }: OutputDescription): boolean {
 
 function continuousRoles(output: OutputDescription, fields: readonly Field[]): Role[] {
   if (output.scores || output.ending === 'argmax') return [];
-  if (!fields.every(isBox)) return ['action', 'mean', 'meanAndLogStd'];
   const ready = statedRole(output) === 'action' || holdsWholeNumbers(output);
+  if (!fields.every(isBox)) return ready ? ['action', 'mean'] : ['mean', 'meanAndLogStd'];
   return ready ? ['action'] : output.ending === 'tanh' ? ['mean'] : ['mean', 'meanAndLogStd'];
 }
 

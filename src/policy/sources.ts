@@ -65,17 +65,15 @@ class SourcePlanner {
     const declared = description.outputs.filter(({ role }) => role && ACTING_ROLES.includes(role));
     for (const output of declared.sort((a, b) => breadth(a) - breadth(b))) this.#declare(output);
 
-    const left = this.#left();
-    if (left.length === 0 || this.#infer(left, this.#open())) return;
-    for (const named of [true, false]) {
-      for (const field of this.#left()) {
-        const found = this.#infer(
-          [field],
-          this.#open().filter(({ name }) => !named || namedFor(name, field.name)),
-        );
-        if (!found && !named) throw this.#misfit();
-      }
+    // Likewise for what is inferred: an output named for a field, then one for all that are left, then one for each.
+    for (const field of this.#left()) {
+      this.#infer(
+        [field],
+        this.#open().filter(({ name }) => /\D/.test(field.name) && namedFor(name, field.name)),
+      );
     }
+    if (this.#left().length === 0 || this.#infer(this.#left(), this.#open())) return;
+    for (const field of this.#left()) if (!this.#infer([field], this.#open())) throw this.#misfit();
   }
 
   #left(): Field[] {

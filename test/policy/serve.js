@@ -1,15 +1,17 @@
 /** Takes a policy's file through the store and into ONNX Runtime, as an inference server does. */
+import assert from 'node:assert/strict';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { after } from 'node:test';
+import { parse } from 'yaml';
 import { AgentColumns, SlotList } from '../../dist/core/columns.js';
 import { TENSOR_ARRAYS, tensorOf } from '../../dist/core/tensors.js';
 import { bindPolicy, bindRandom } from '../../dist/policy/bind.js';
 import { packBundle, readBundle } from '../../dist/policy/bundle.js';
 import { readModel } from '../../dist/policy/model.js';
 import { PolicyStore } from '../../dist/policy/store.js';
-import { writeModel } from '../support/onnx.js';
+import { modelBytes, writeModel } from '../support/onnx.js';
 
 process.env.ORT_DISABLE_TELEMETRY = '1';
 const ort = await import('onnxruntime-node');
@@ -36,7 +38,7 @@ export const modelOf = (parts, options) => modelAt(writeModel(join(folder(), 'po
 /** A function from input tensors to the named output tensors. */
 export async function forwardOf({ bytes, weightsDir }) {
   const extra = { session: { model_external_initializers_file_folder_path: weightsDir } };
-  const session = await ort.InferenceSession.create(bytes, { extra, intraOpNumThreads: 1, logSeverityLevel: 3 });
+  const session = await ort.InferenceSession.create(bytes, { extra, intraOpNumThreads: 1, logSeverityLevel: 4 });
   sessions.push(session);
   return async (inputs, names = session.outputNames) => {
     const feeds = inputs.map(({ name, dtype, shape, data }) => [name, new ort.Tensor(dtype, data, shape)]);
@@ -49,6 +51,25 @@ export async function forwardOf({ bytes, weightsDir }) {
     }));
   };
 }
+
+export const originalForwardOf = (parts) => forwardOf({ bytes: modelBytes(parts), weightsDir: root });
+
+/** The message of the InputError that `promise` must reject with. */
+export async function refusal(promise) {
+  const error = await promise.then(
+    () => assert.fail('It was not refused.'),
+    (reason) => reason,
+  );
+  assert.equal(error.name, 'InputError', error.stack);
+  return error.message;
+}
+
+/** The sidecars that a refusal prints. */
+export const sidecarsIn = (message) =>
+  message
+    .split('\n\n')
+    .slice(1)
+    .map((block) => parse(block));
 
 export const box = (shape, more) => ({ type: 'box', shape, dtype: 'float32', ...more });
 export const discrete = (n, start) => ({ type: 'discrete', n, start });

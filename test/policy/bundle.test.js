@@ -1,0 +1,203 @@
+import assert from 'node:assert/strict';
+import { createHash } from 'node:crypto';
+import { copyFileSync, mkdirSync, readdirSync, readFileSync, symlinkSync, truncateSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { Readable } from 'node:stream';
+import { buffer } from 'node:stream/consumers';
+import { test } from 'node:test';
+import { packBundle, readBundle } from '../../dist/policy/bundle.js';
+import { encodeManifest, GRAPH_FILE, SIDECAR_FILE } from '../../dist/policy/manifest.js';
+import { PolicyStore } from '../../dist/policy/store.js';
+import { graph, mlp, modelBytes, node, value, writeModel } from '../support/onnx.js';
+import { folder, refusal } from './serve.js';
+
+const write = (options, seed = 1) =>
+  writeModel(join(folder(), 'policy.onnx'), mlp({ sizes: [4, 8, 2], seed }), options);
+const hashOf = async (path) => (await readBundle(path)).hash;
+
+/** A model with one weight that is kept at `location`, inside a branch. */
+function keepingWeightsIn(location) {
+  const weight = {
+    name: 'w',
+    dims: [1],
+    dataType: 1,
+    dataLocation: 1,
+    externalData: [{ key: 'location', value: location }],
+  };
+  const branch = graph({ outputs: [value('z')], nodes: [node('Constant', [], 'z', { value: weight })] });
+  const nodes = [node('If', ['x'], 'y', { then_branch: branch, else_branch: branch })];
+  return modelBytes({ inputs: [value('x', [1], 'bool')], outputs: [value('y', [1])], nodes });
+}
+
+test("a hash does not depend on the file's name or folder", async () => {
+  const path = write();
+  const copy = join(folder(), 'other name.onnx');
+  copyFileSync(path, copy);
+  assert.match(await hashOf(path), /^[0-9a-f]{64}$/);
+  assert.equal(await hashOf(copy), await hashOf(path));
+});
+
+test('two checkpoints with the same graph and different external weights have two hashes', async () => {
+  const [a, b] = [1, 2].map((seed) => write({ external: true }, seed));
+  assert.deepEqual(readFileSync(a), readFileSync(b));
+  assert.notEqual(await hashOf(a), await hashOf(b));
+});
+
+test("a hash follows the sidecar's meaning, not its spelling", async () => {
+  const hashWith = (sidecar) => hashOf(write({ sidecar }));
+  const plain = await hashWith(
+    'observation: {normalize: {mean: [10000], std: [0.001]}}\noutputs: {a: value, b: logits}',
+  );
+  const lines = [
+    '\uFEFF# é',
+    'outputs:',
+    '  b: logits',
+    '  a: value',
+    'observation:',
+    '  normalize: {std: 1e-3, mean: 10_000}',
+  ];
+  assert.equal(await hashWith(lines.join('\r\n')), plain);
+  assert.notEqual(await hashWith('outputs: {a: value, b: logits}'), plain);
+  assert.equal(await hashWith('# nothing yet'), await hashOf(write()));
+});
+
+test("all of a sidecar's faults are reported together", async () => {
+  const sidecar = `
+    observaton: {}
+    inputs: {x: {normalise: {}, stack: {depth: 0, axis: lats}}, y: {normalize: {mean: [a], std: 1}}, z: {normalize: {mean: 0}}}
+    outputs: {y: logit}`;
+  const message = await refusal(readBundle(write({ sidecar })));
+  for (const fault of [
+    /policy\.onnx\.yaml is not valid/,
+    /observaton: unknown key\. Did you mean observation\?/,
+    /inputs\.x\.normalise: unknown key\. Did you mean normalize\?/,
+    /inputs\.x\.stack\.depth: expected number to be >=1, but got 0/,
+    /inputs\.x\.stack\.axis: expected first or last or new, but got 'lats'\. Did you mean last\?/,
+    /inputs\.x\.stack\.padding: is missing; expected zeros or repeat/,
+    /inputs\.y\.normalize\.mean\.0: expected number, but got 'a'/,
+    /inputs\.z\.normalize: give either std or var/,
+    /outputs\.y: .*Did you mean logits\?/,
+  ]) {
+    assert.match(message, fault);
+  }
+  assert.match(await refusal(readBundle(write({ sidecar: 'a: 1\n b: [' }))), /policy\.onnx\.yaml as YAML.*line 1/);
+});
+
+test('a sidecar under a nearly right name is not passed over', async () => {
+  const path = write();
+  writeFileSync(`${path}.yml`, 'action: {scaling: rescale}');
+  assert.match(await refusal(readBundle(path)), /Rename it to .*policy\.onnx\.yaml/);
+});
+
+test('files that are not models are named for what they are', async () => {
+  const path = join(folder(), 'policy.onnx');
+  assert.match(await refusal(readBundle(path)), /policy\.onnx does not exist/);
+  assert.match(await refusal(readBundle(dirname(path))), /is a folder/);
+  for (const [contents, message] of [
+    ['', /is empty/],
+    ['version https://git-lfs.github.com/spec/v1\noid sha256:00\n', /git lfs pull/],
+    ['PK\x03\x04rest', /zip archive.*Export it to ONNX/],
+    ['\x80\x02}q', /pickle/],
+    ['<!DOCTYPE html>', /web page/],
+    ['hello there', /not a whole ONNX model/],
+  ]) {
+    writeFileSync(path, contents, 'latin1');
+    assert.match(await refusal(readBundle(path)), message);
+  }
+  truncateSync(path, 2 ** 31);
+  assert.match(await refusal(readBundle(path)), /the limit is 2048 MiB/);
+});
+
+test('a model is refused wherever it was cut off', async () => {
+  const path = writeModel(join(folder(), 'policy.onnx'), mlp({ sizes: [2, 2] }));
+  for (let length = readFileSync(path).length - 1; length > 0; length--) {
+    truncateSync(path, length);
+    assert.match(await refusal(readBundle(path)), /cut off/);
+  }
+});
+
+test('external weights must be there, whole, and inside the folder', async () => {
+  const path = write({ external: true });
+  const alone = join(folder(), 'policy.onnx');
+  copyFileSync(path, alone);
+  assert.match(await refusal(readBundle(alone)), /policy\.onnx\.data, which holds the weights .* does not exist/);
+  symlinkSync(`${path}.data`, `${alone}.data`);
+  assert.match(await refusal(readBundle(alone)), /leads out of the model's folder/);
+  truncateSync(`${path}.data`, 100);
+  assert.match(await refusal(readBundle(path)), /has 100 bytes, but the model needs 232/);
+  for (const location of [
+    '../weights',
+    `${path}.data`,
+    'a/../../weights',
+    '..\\weights',
+    'C:weights',
+    GRAPH_FILE,
+    '',
+  ]) {
+    writeFileSync(alone, keepingWeightsIn(location));
+    assert.match(await refusal(readBundle(alone)), /inside the model's own folder/);
+  }
+});
+
+test('a model and its weights may both be links into a cache', async () => {
+  const path = write({ external: true });
+  const link = join(folder(), 'policy.onnx');
+  for (const ending of ['', '.data']) symlinkSync(path + ending, link + ending);
+  assert.equal(await hashOf(link), await hashOf(path));
+});
+
+test('a store gives back what was put, however many put it at once', async () => {
+  const dir = folder();
+  mkdirSync(join(dir, 'weights'));
+  const options = { external: 'weights/all.data', sidecar: { outputs: { logits: 'qValues' } } };
+  const bundle = await readBundle(writeModel(join(dir, 'policy.onnx'), mlp({ sizes: [4, 8, 2] }), options));
+  const storeDir = folder();
+  const store = new PolicyStore(storeDir);
+  assert.equal(await store.has(bundle.hash), false);
+  const bytes = await buffer(packBundle(bundle));
+  const byteByByte = Readable.from([...bytes].map((byte) => Buffer.of(byte)));
+  await Promise.all(
+    [byteByByte, packBundle(bundle), packBundle(bundle)].map((stream) => store.put(bundle.hash, stream)),
+  );
+  assert.equal(await store.has(bundle.hash), true);
+  assert.deepEqual(readdirSync(storeDir), [bundle.hash]);
+  assert.deepEqual(await buffer(store.open(bundle.hash)), bytes);
+  await Promise.all([store.remove(bundle.hash), store.remove(bundle.hash)]);
+  assert.deepEqual(readdirSync(storeDir), []);
+});
+
+test('a stored policy stays as it was when its source is overwritten', async () => {
+  const path = write();
+  const bundle = await readBundle(path);
+  const store = new PolicyStore(folder());
+  await store.put(bundle.hash, packBundle(bundle));
+  const before = await buffer(store.open(bundle.hash));
+  writeModel(path, mlp({ sizes: [4, 8, 2], seed: 2 }));
+  assert.match(await refusal(store.put(bundle.hash, packBundle(bundle))), /do not match its hash/);
+  assert.deepEqual(await buffer(store.open(bundle.hash)), before);
+});
+
+test('a store keeps nothing of a stream that is damaged or reaches outside itself', async () => {
+  const dir = folder();
+  const store = new PolicyStore(dir);
+  const put = (bytes) => refusal(store.put(createHash('sha256').update(bytes).digest('hex'), Readable.from([bytes])));
+  const streamOf = (graphBytes, ...more) => {
+    const files = [[SIDECAR_FILE, '{}'], [GRAPH_FILE, graphBytes], ...more];
+    const manifest = encodeManifest(files.map(([name, contents]) => ({ name, bytes: contents.length })));
+    return Buffer.concat([manifest, ...files.map(([, contents]) => Buffer.from(contents))]);
+  };
+  const graphBytes = keepingWeightsIn('weights');
+  const good = streamOf(graphBytes, ['weights', 'four']);
+  assert.match(await put(good.subarray(0, -1)), /cut off/);
+  assert.match(await put(Buffer.concat([good, Buffer.of(0)])), /longer than its manifest/);
+  assert.match(await put(Buffer.from('not a bundle at all')), /does not start with a manifest/);
+  assert.match(await put(streamOf('text')), /not an ONNX model/);
+  assert.match(await put(streamOf(graphBytes)), /lacks the weights/);
+  assert.match(await put(streamOf(graphBytes, ['../weights', 'four'])), /inside the model's own folder/);
+  assert.match(await put(streamOf(graphBytes, ['weights', 'four'], ['weights/more', 'four'])), /lists a file twice/);
+  assert.match(await put(streamOf(keepingWeightsIn('../weights'))), /inside the model's own folder/);
+  const huge = [SIDECAR_FILE, GRAPH_FILE, 'weights'].map((name, at) => ({ name, bytes: at === 2 ? 2 ** 34 : 2 }));
+  assert.match(await put(encodeManifest(huge)), /the limit is 8192 MiB/);
+  assert.match(await refusal(store.has('../elsewhere')), /64 hex digits/);
+  assert.deepEqual(readdirSync(dir), []);
+});
