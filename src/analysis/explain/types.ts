@@ -1,0 +1,133 @@
+/** What `stepwell explain --json` gives. Times in seconds count from the run's first episode, over all its starts. */
+import type { Stage } from '../../core/stages.js';
+import type { CauseKind } from '../../telemetry/causes.js';
+import type { SpanTree } from '../../telemetry/span-tree.js';
+
+export interface Explanation {
+  id: string;
+  status: 'running' | 'completed' | 'failed' | 'cancelled';
+  /** The answer in a line or two, as a run ends with it. */
+  verdict: string[];
+  /** Null until a step has been timed. */
+  limit: Limit | null;
+  seconds: number;
+  /** Environment steps, those of abandoned attempts included. */
+  steps: number;
+  /** The wall time of all the threads that stepped environments. `stages` adds up to it. */
+  threadSeconds: number;
+  /** Seconds by stage, largest first. A stage is named as its span is, and does not include those below it. */
+  stages: Partial<Record<Stage, number>>;
+  /** How long one call took, over all of them. A part that an environment timed is named `env.step.NAME`. */
+  durations: Record<string, Durations>;
+  /** Null for a run with no forward pass. */
+  batches: Batches | null;
+  /** Slowest first. */
+  slowest: SlowStep[];
+  /** All steps with a slow stage, kept or not, by cause. */
+  stalls: { cause: CauseKind; count: number; seconds: number }[];
+  /** In order of onset. */
+  changes: Change[];
+  workers: WorkerAccount[];
+  loads: PolicyLoad[];
+  timeline: Timeline;
+}
+
+/** What holds throughput back. */
+export interface Limit {
+  stage: Stage;
+  /** Of `threadSeconds`, from 0 to 1. */
+  share: number;
+  text: string;
+  /** What to change, most promising first. */
+  advice: string[];
+}
+
+export interface Durations {
+  count: number;
+  meanMs: number;
+  p50Ms: number;
+  p90Ms: number;
+  p99Ms: number;
+  maxMs: number;
+}
+
+/** The rows of the forward passes that the run's requests went through, counted once for each request. */
+export interface Batches {
+  requests: number;
+  meanRows: number;
+  p50Rows: number;
+  maxRows: number;
+  /** By powers of two. Both ends are included. */
+  histogram: { fromRows: number; toRows: number; requests: number }[];
+}
+
+export interface Cause {
+  kind: CauseKind;
+  /** What was measured, as a phrase. */
+  evidence: string;
+}
+
+export interface SlowStep {
+  policy: string;
+  episode: number;
+  seed: number;
+  step: number;
+  worker: string;
+  atSeconds: number;
+  stage: Stage;
+  ms: number;
+  /** The stage's median at the time. */
+  usualMs: number;
+  cause: Cause;
+  traceId: string;
+  /** The trace in Jaeger, which has it if the run had a collector or was sent to one. */
+  url: string;
+  /** Times are milliseconds from the step's start. */
+  trace: SpanTree;
+}
+
+/** A stage that became slower and stayed so. */
+export interface Change {
+  stage: Stage;
+  kind: 'jump' | 'drift';
+  /** The first slower step. `stepsBefore` counts the steps that its thread had taken, over all episodes. */
+  onset: { seconds: number; episode: number; step: number; stepsBefore: number };
+  /** Set if it went back to normal. */
+  untilSeconds?: number;
+  /** A typical call before and after, and their ratio. */
+  beforeMs: number;
+  afterMs: number;
+  factor: number;
+  cause: Cause;
+  workers: string[];
+  text: string;
+}
+
+export interface WorkerAccount {
+  id: string;
+  threads: number;
+  steps: number;
+  /** For one thread, while it had episodes of this job to play. */
+  stepsPerThreadSecond: number;
+  /** Set when it was much slower than the others. */
+  straggler?: { factor: number; stage: Stage; cause: Cause; text: string };
+}
+
+export interface PolicyLoad {
+  policy: string;
+  ms: number;
+  parts: { name: string; ms: number }[];
+}
+
+/** Columns of equal length, as a chart takes them. A value is null where nothing was measured. */
+export interface Timeline {
+  /** The middle of each interval. */
+  seconds: number[];
+  stepsPerSecond: number[];
+  /** A typical call of each stage. */
+  stageMs: Partial<Record<Stage, (number | null)[]>>;
+  /** Each stage's share of the threads' time. */
+  stageShare: Partial<Record<Stage, (number | null)[]>>;
+  /** Those of `SIGNALS` that were recorded, `batchRows` and `groupSize` among them. */
+  signals: Record<string, (number | null)[]>;
+}
