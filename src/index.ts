@@ -4,6 +4,8 @@ export type { JobStatus } from './api/schemas.js';
 export { InputError, StepwellError } from './core/errors.js';
 export type { Job } from './core/job.js';
 export type { Space } from './core/spaces.js';
+export { check, type CheckOptions } from './launch/check.js';
 export { run, type RunOptions } from './launch/run.js';
 export { submit, type SubmitOptions } from './launch/submit.js';
+export type { CheckReport, Finding } from './rollout/check.js';
 export { readEpisodes, type Episode } from './runs/read.js';

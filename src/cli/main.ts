@@ -3,6 +3,7 @@
 import { Command, CommanderError } from 'commander';
 import { InputError, StepwellError } from '../core/errors.js';
 import { VERSION } from '../core/version.js';
+import { addCheckCommand } from './check.js';
 import { addEpisodesCommand } from './episodes.js';
 import { addFetchCudaCommand } from './fetch-cuda.js';
 import { addJobCommands } from './jobs.js';
@@ -22,7 +23,7 @@ Example:
 
 Exit codes: 0 done, 1 episodes failed or the run is incomplete, 2 bad input.`,
   );
-for (const add of [addJobCommands, addEpisodesCommand, addRoleCommands, addFetchCudaCommand]) add(program);
+for (const add of [addJobCommands, addEpisodesCommand, addCheckCommand, addRoleCommands, addFetchCudaCommand]) add(program);
 
 // A reader such as `head` may close the pipe once it has seen enough.
 process.stdout.on('error', (error: NodeJS.ErrnoException) => {

@@ -10,6 +10,7 @@ import type { EpisodeBlock } from '../core/episodes.js';
 import type { ErrorData } from '../core/errors.js';
 import type { Directive } from '../core/stages.js';
 import type { Strike } from '../rollout/backlog.js';
+import type { CheckReport } from '../rollout/check.js';
 import type { Delivery } from '../telemetry/recorder.js';
 
 /** How often a thread reports, which also tells the watchdog that it is not blocked. */
@@ -31,6 +32,8 @@ export interface Work extends Assignment {
   ticket: number;
   reruns: number;
   strikes: Strike[];
+  /** Set by `stepwell check`, which plays its own episodes in place of the task. */
+  check?: boolean;
 }
 
 /** Output that a thread sends before its shard ends. Each is acknowledged, which gives backpressure. */
@@ -49,6 +52,7 @@ export type FromThread =
   | { type: 'progress'; tasks: { ticket: number; episodes: number }[]; jobs: { key: string; steps: number }[] }
   | { type: 'parcel'; jobKey: string; id: number; parcel: Parcel }
   | { type: 'probed'; ticket: number; report: ProbeReport }
+  | { type: 'checked'; report: CheckReport }
   | { type: 'played'; ticket: number; block: EpisodeBlock }
   | { type: 'refused'; ticket: number; error: ErrorData };
 

@@ -113,6 +113,8 @@ export class Supervisor {
         return void this.events
           .deliver(message.jobKey, message.parcel, this.#find(message.parcel.ticket))
           .then(() => pool.send(thread, { type: 'delivered', id: message.id }));
+      case 'checked':
+        return;
       default: {
         const held = this.#find(message.ticket);
         if (held) this.#finish(held, message);

@@ -7,6 +7,7 @@ import type { Directive } from '../core/stages.js';
 import type { EnvSource } from '../envs/contract.js';
 import { openEnv } from '../envs/open.js';
 import type { Lineup } from '../rollout/cast.js';
+import type { CheckReport } from '../rollout/check.js';
 import { loadLineup, type PolicyInference } from '../rollout/lineup.js';
 import { fixedPlan, planGroups, smallestShard, type GroupPlan } from '../rollout/plan.js';
 import { probeEnv, unprobed, type EnvFindings } from '../rollout/probe.js';
@@ -103,6 +104,16 @@ export class ThreadJob {
           parts: served.load,
         })),
       };
+    });
+  }
+
+  check({ ticket }: Work): Promise<CheckReport> {
+    return this.#prepare(async (source) => {
+      const { settings, policies, device } = this.#job;
+      const policy = policies.find(({ hash }) => hash !== 'random');
+      const lineup = policy && (await this.#lineup(source, policy, device));
+      const { checkEnv } = await import('../rollout/check.js');
+      return checkEnv({ ...settings, source, inference: this.context.inference, ticket, lineup });
     });
   }
 

@@ -74,7 +74,8 @@ class Thread {
       });
     this.#jobs.set(key, job);
     try {
-      if (task.kind === 'probe') this.#send({ type: 'probed', ticket, report: await job.probe(work) });
+      if (work.check) this.#send({ type: 'checked', report: await job.check(work) });
+      else if (task.kind === 'probe') this.#send({ type: 'probed', ticket, report: await job.probe(work) });
       else this.#send({ type: 'played', ticket, block: await job.play(work, task) });
     } catch (error) {
       this.#send({ type: 'refused', ticket, error: errorToData(error) });

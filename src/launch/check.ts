@@ -1,0 +1,84 @@
+import { join, resolve } from 'node:path';
+import { errorFromData, InputError } from '../core/errors.js';
+import { timeoutsOf, type Job } from '../core/job.js';
+import type { Log } from '../core/log.js';
+import { episodeSeed } from '../core/seeds.js';
+import { newToken } from '../core/token.js';
+import { packBundle } from '../policy/bundle.js';
+import { PolicyStore } from '../policy/store.js';
+import { createScratch } from '../processes/reaper.js';
+import { problemOf, type CheckReport } from '../rollout/check.js';
+import type { Work } from '../workers/messages.js';
+import { Pool } from '../workers/pool.js';
+import { InferenceChild } from './inference-child.js';
+import { Owner } from './owner.js';
+import { prepareJob } from './prepare.js';
+
+/** Every step of every episode is kept in memory, to be compared. */
+const MAX_EPISODES = 100;
+const TICKET = 0;
+const NO_TRACE = { traceId: '', spanId: '' };
+const SILENT: Log = { info: () => undefined, warn: () => undefined, error: () => undefined };
+
+export interface CheckOptions {
+  /** The folder that the environment's path starts from. The current one by default. */
+  envs?: string;
+}
+
+/**
+ * Tests the job's environment, and its policy if that is not `random`, over the job's episodes. It runs in a pool of
+ * one thread, as a job would, so that a hang or a crash is a finding like any other.
+ *
+ * @throws InputError when the environment cannot be started, or the policy does not fit it.
+ */
+export async function check(job: Job, { envs = '.' }: CheckOptions = {}): Promise<CheckReport> {
+  const { settings, policies, bundles } = await prepareJob(job);
+  if (policies.length > 1) throw new InputError('A check takes one policy. Run it once for each.');
+  if (settings.episodes > MAX_EPISODES) {
+    throw new InputError(`A check plays at most ${MAX_EPISODES} episodes. Use stepwell run to play more.`);
+  }
+  const token = newToken();
+  const owner = new Owner();
+  try {
+    const { dir } = owner.own(createScratch());
+    const servers = bundles.map(() => join(dir, 'inference'));
+    const store = new PolicyStore(join(dir, 'policies'));
+    for (const bundle of bundles) await store.put(bundle.hash, packBundle(bundle));
+
+    return await new Promise<CheckReport>((finish, reject) => {
+      const { device } = settings;
+      for (const path of servers)
+        owner.own(new InferenceChild({ listen: { path }, token, device, dir }, SILENT, reject));
+      const config = { threads: 1, token, envRoot: resolve(envs), confined: false, journal: join(dir, 'cursor') };
+      const pool = new Pool(config, {
+        message(_thread, message) {
+          if (message.type === 'checked') finish(message.report);
+          else if (message.type === 'refused') reject(errorFromData(message.error));
+        },
+        death(_thread, { position, cause, detail }) {
+          // A thread that is dead or stuck would never answer the request to stop.
+          owner.defer(() => pool.kill());
+          if (!position || position.ticket !== TICKET || position.episode < 0) {
+            return reject(new InputError(`${settings.env} ${cause}, outside any episode.\n${detail ?? ''}`.trim()));
+          }
+          const failure = { ...position, message: `The environment ${cause}.`, detail };
+          const problem = problemOf(failure, position.episode, episodeSeed(settings.seed, position.episode));
+          finish({ ok: false, agents: [], checks: [{ check: 'episodes', status: 'failed', ...problem }], notes: [] });
+        },
+      });
+      owner.defer(() => pool.stop());
+      const work: Work = {
+        task: { id: 'check', jobId: 'check', kind: 'probe' },
+        job: { key: 'check', settings, timeoutsMs: timeoutsOf(settings), policies, device, trace: NO_TRACE },
+        servers,
+        ticket: TICKET,
+        reruns: 0,
+        strikes: [],
+        check: true,
+      };
+      pool.send(0, { type: 'work', work });
+    });
+  } finally {
+    await owner.close();
+  }
+}
