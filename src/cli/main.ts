@@ -23,7 +23,8 @@ Example:
 
 Exit codes: 0 done, 1 episodes failed or the run is incomplete, 2 bad input.`,
   );
-for (const add of [addJobCommands, addEpisodesCommand, addCheckCommand, addRoleCommands, addFetchCudaCommand]) add(program);
+for (const add of [addJobCommands, addEpisodesCommand, addCheckCommand, addRoleCommands, addFetchCudaCommand])
+  add(program);
 
 // A reader such as `head` may close the pipe once it has seen enough.
 process.stdout.on('error', (error: NodeJS.ErrnoException) => {

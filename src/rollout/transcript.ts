@@ -61,10 +61,10 @@ export class BoundsAudit {
         if (!this.#bounds.has(column)) this.#bounds.set(column, boundsOf(space));
         const { low, high } = this.#bounds.get(column)!;
         const values = valuesOf(column, slot);
-        const at = values.findIndex((value, i) => !(Number.isFinite(value) && value >= low[i]! && value <= high[i]!));
+        const at = values.findIndex((value, i) => value < low[i]! || value > high[i]!);
         if (at < 0) continue;
         const name = nameOf(state, spec, 'observation', ...path);
-        return `${name}[${at}] is ${values[at]}, but its space, ${describeSpace(space)}, holds finite values from ${low[at]} to ${high[at]}`;
+        return `${name}[${at}] is ${values[at]}, but its space, ${describeSpace(space)}, holds values from ${low[at]} to ${high[at]}`;
       }
     }
     return undefined;

@@ -279,3 +279,23 @@ for (const [kind, wrap] of Object.entries({
     );
   });
 }
+
+test('a step that blocks after an await is not charged to the steps that it held up', async (t) => {
+  let blockedMs;
+  const step = async (action) => {
+    await nextTurn();
+    if (action === 1) {
+      const startMs = performance.now();
+      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 50);
+      blockedMs = performance.now() - startMs;
+    }
+    return stepped;
+  };
+  const group = await started(t, plain({ step }), 3);
+  group.agent.action[0].data[1] = 1;
+  await group.step();
+  const doneMs = performance.now();
+  const { startMs, endMs } = group.state.clock;
+  assert.ok(endMs[1] - startMs[1] >= blockedMs);
+  assert.ok(endMs[2] >= startMs[2] && endMs[2] <= doneMs - blockedMs);
+});

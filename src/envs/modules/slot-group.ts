@@ -5,6 +5,7 @@ import type { VectorEnv } from '../contract.js';
 import type { Fault, GroupState } from '../group-state.js';
 import type { Instance, Maker } from './maker.js';
 import { Seat, type Protocol } from './seat.js';
+import { mark, STALL_MS, stalls } from './stalls.js';
 
 /** What the protocols that give each slot an instance of its own have in common. */
 export abstract class SlotProtocol implements Protocol {
@@ -37,6 +38,8 @@ export abstract class SlotProtocol implements Protocol {
 export class SlotGroup implements VectorEnv {
   readonly #seats: Seat[];
   readonly #clock;
+  /** By slot: the thread's stalls when it began to wait. */
+  readonly #stallsBeforeMs: Float64Array;
   #unsettled = 0;
   #finish: (() => void) | undefined;
   /** True until the promises that were already settled when their calls returned have been dealt with. */
@@ -50,6 +53,7 @@ export class SlotGroup implements VectorEnv {
   ) {
     const onSettled = (slot: number): void => this.#onSettled(slot);
     this.#seats = Array.from({ length: state.slots }, (_, slot) => new Seat(maker, protocol, slot, onSettled));
+    this.#stallsBeforeMs = new Float64Array(state.slots);
     this.#clock = state.clock = { startMs: new Float64Array(state.slots), endMs: new Float64Array(state.slots) };
   }
 
@@ -76,8 +80,12 @@ export class SlotGroup implements VectorEnv {
       if (resetting) seat.reset(this.freshInstance);
       else seat.step();
       endMs[slot] = nowMs = performance.now();
-      if (seat.waiting) this.#unsettled++;
+      if (nowMs - startMs[slot] > STALL_MS) stalls.totalMs += nowMs - startMs[slot];
+      if (!seat.waiting) continue;
+      this.#unsettled++;
+      this.#stallsBeforeMs[slot] = stalls.totalMs;
     }
+    mark(nowMs);
     this.maker.cursor.leave();
     if (this.#unsettled === 0) return undefined;
     this.#launching = true;
@@ -87,7 +95,12 @@ export class SlotGroup implements VectorEnv {
 
   #onSettled(slot: number): void {
     // An `async` method that never waited is not charged for the slots that were called after it.
-    if (!this.#launching) this.#clock.endMs[slot] = performance.now();
+    if (!this.#launching) {
+      const nowMs = performance.now();
+      this.#clock.endMs[slot] = nowMs - (stalls.totalMs - this.#stallsBeforeMs[slot]!);
+      const busyMs = mark(nowMs);
+      if (busyMs > STALL_MS) stalls.totalMs += busyMs;
+    }
     if (--this.#unsettled === 0) this.#finish?.();
   }
 }

@@ -76,7 +76,7 @@ export class Cells {
     }
   }
 
-  /** NaN and infinities pass into a float column, where the loop finds them. */
+  /** NaN passes into a float column, where the loop finds it. */
   put(given: unknown, at: number): void {
     if (typeof given !== 'number' && typeof given !== 'boolean' && typeof given !== 'bigint') {
       throw this.#refuse(given, at, 'a number');
