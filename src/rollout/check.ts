@@ -15,6 +15,7 @@ import { BoundsAudit, differenceOf, snapshotOf, type Snapshot } from './transcri
 const MAX_STEPS = 2000;
 const MAX_EPISODE_MS = 1000;
 const MAX_SIDE_BY_SIDE = 4;
+const REPRODUCIBILITY: readonly Finding['check'][] = ['seeding', 'reset', 'instances'];
 
 export interface Finding {
   check: 'episodes' | 'seeding' | 'reset' | 'instances' | 'policy' | 'bounds';
@@ -64,6 +65,9 @@ export async function checkEnv(options: CheckOptions): Promise<CheckReport> {
     actionSpace: describeSpace(actionSpace),
   }));
   const notes = checks[0]!.status === 'failed' ? [] : (await probeEnv(options)).notes;
+  const leaks = checks.some(({ check, status }) => status === 'failed' && REPRODUCIBILITY.includes(check));
+  if (leaks && notes.length === 0)
+    notes.push('The probe is too short to see this, so results would vary with no warning.');
   return { ok: checks.every(({ status }) => status !== 'failed'), agents, checks, notes };
 }
 

@@ -135,6 +135,13 @@ class Env(gym.Env):
     assert.match(notes.join(), /process of its own/);
   });
 
+  test("says when a run's probe would miss what it found", async () => {
+    const source = moduleOf('step < 900 ? seed : own.resets', 'own.resets++;').replace('step === 9', 'step === 999');
+    const { unusual, notes } = await check(['env.mjs', '--max-steps', '1000'], { cwd: folder({ 'env.mjs': source }) });
+    assert.deepEqual([unusual[0].check, unusual[0].step], ['reset', 900]);
+    assert.match(notes.join(), /probe is too short/);
+  });
+
   test('refuses a policy that does not fit, and a module that never loads', async () => {
     const maze = join(ROOT, 'examples/maze.ts');
     assertRefused(await stepwell(['check', maze, '--policy', CARTPOLE_POLICY]), /Policy cartpole/);
