@@ -75,6 +75,8 @@ def _serve(connection: Connection, target: list[str]) -> None:
             header, tensors = group.answer(request)
             connection.send(header, {**tensors, "cpuSeconds": np.array(time.process_time())})
     instances.close()
+    # What stays frozen is never finalised: files would go unflushed, and native libraries would report leaks.
+    gc.unfreeze()
 
 
 def _kind_of(env: Any) -> type[Group]:
