@@ -91,6 +91,14 @@ describe('a fault in a Python environment', { concurrency: 3 }, () => {
     });
   }
 
+  test('a simulator that starts only once in a process is replaced with its host', async (t) => {
+    const group = await begin(t, 'py:counter.py:Exclusive', [1], { fault: 'raise', seed: 1 });
+    await group.step();
+    assert.deepEqual(kinds(group), ['error']);
+    await group.reset([2]);
+    assert.deepEqual((await finish(group))[0].observations, [0, 1, 2, 3]);
+  });
+
   test("the deadline is one environment's, so honest slow steps complete", async (t) => {
     const args = { fault: 'sleep', seconds: 1 };
     const group = await begin(t, COUNTER, [0, 1, 2, 3], args, { timeoutsMs: { step: 3000 } });

@@ -39,9 +39,19 @@ export class HostedEnv implements VectorEnv {
 
   async reset(slots: SlotList): Promise<void> {
     if (this.#host?.loss) this.#lose(this.#host.loss, []);
-    const fault = this.#host ? undefined : await this.#start();
+    const used = this.#host;
+    const fault = used ? undefined : await this.#start();
     for (let row = 0; row < slots.count; row++) this.#owed[slots.slots[row]!] = fault;
     await this.#call('reset', slots);
+
+    // Some simulators start only once in a process, so a host of one's own is replaced when it cannot make another.
+    const { state } = this;
+    if (used && state.slots === 1 && state.faults[0]?.phase === 'start' && state.faults[0].kind === 'error') {
+      state.faults[0] = undefined;
+      state.ended[0] = 0;
+      await used.close();
+      await this.reset(slots);
+    }
   }
 
   step(slots: SlotList): Promise<void> {
