@@ -1,0 +1,2 @@
+action:
+  scaling: rescale
