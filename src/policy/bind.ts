@@ -1,5 +1,5 @@
 /** Fits a policy to an agent's spaces. Every rollout thread loads this, so it imports no library. */
-import type { ActionMode, Actor, Binding, FailSlot } from '../core/actor.js';
+import type { ActionMode, Actor, Binding, Decisions, FailSlot } from '../core/actor.js';
 import type { AgentColumns, AgentSpec, Column, SlotList } from '../core/columns.js';
 import { sizeOf, tensorOf, type NumberArray, type Tensor } from '../core/tensors.js';
 import type { PolicyDescription } from './description.js';
@@ -13,20 +13,10 @@ import { isBox, statedRole } from './roles.js';
 
 export { bindRandom } from './random.js';
 
-/** What a learner needs to know of each slot's last action. NaN stands for what the policy does not give. */
-export interface Decisions {
-  /** For each field of the action: as it was drawn, before clipping or rescaling (but after `tanh`). */
-  readonly sampled: readonly Column[];
-  /** Of `sampled`, under the mask. */
-  readonly logProbability: Float64Array;
-  readonly value: Float64Array;
-}
-
 export interface PolicyBinding extends Binding {
   /** How the model was understood. */
   readonly feeds: readonly Feed[];
   readonly heads: readonly Head[];
-  createActor(agent: AgentColumns, agentIndex: number, fail: FailSlot): Actor & { readonly decisions?: Decisions };
 }
 
 type PackerFactory = (agent: AgentColumns, fail: FailSlot, masks: Masks) => Packer;

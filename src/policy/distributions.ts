@@ -6,7 +6,7 @@ import type { NumberArray, Tensor } from '../core/tensors.js';
 import type { ContinuousHead, DiscreteHead, Head } from './heads.js';
 import { limitsOf, startsOf } from './limits.js';
 import { EMPTY_MASK } from './masks.js';
-import type { Noise } from './noise.js';
+import { normalLogDensity, type Noise } from './noise.js';
 
 export interface Chooser {
   /** `mask` is laid out by slot, as `Masks` gives it. */
@@ -24,8 +24,6 @@ export interface ChooserContext {
   logProbability?: Float64Array;
   sampled?: NumberArray;
 }
-
-const HALF_LOG_TWO_PI = Math.log(2 * Math.PI) / 2;
 
 export function chooserOf(head: Head, context: ChooserContext): Chooser {
   if (head.kind === 'continuous') return new Gaussian(head, context);
@@ -215,7 +213,7 @@ class Gaussian implements Chooser {
         if (logProbability) {
           const distance = sample ? (drawn - mean) * Math.exp(-logStd) : 0;
           const squeeze = scaling === 'tanh' ? logTanhSlope(drawn) : 0;
-          logProbability[slot]! -= (distance * distance) / 2 + logStd + HALF_LOG_TWO_PI + squeeze;
+          logProbability[slot]! += normalLogDensity(distance) - logStd - squeeze;
           sampled![slot * size + j] = value;
         }
         if (scaling !== 'clip') value = low[j]! + ((value + 1) / 2) * (high[j]! - low[j]!);

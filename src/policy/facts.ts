@@ -34,8 +34,10 @@ export function endingOf(index: GraphIndex, name: string): Ending {
   const endings = new Set(
     partsOf(index, name).map((node): Ending => {
       const biased = node?.opType === 'Add' && node.input.some((term) => index.producerOf(term)?.opType === 'MatMul');
-      const bound = node?.opType === 'Clip' && index.producerOf(node.input[0]!)?.opType === 'Tanh';
-      return biased ? 'affine' : bound ? 'tanh' : (ENDINGS[node?.opType ?? ''] ?? 'other');
+      const before = node && /^(Clip|Mul|Div)$/.test(node.opType) ? endingOf(index, node.input[0]!) : undefined;
+      // Probabilities are still probabilities once masked and renormalised, but a scaled Tanh is no longer within ±1.
+      if (before === 'softmax' || (before === 'tanh' && node?.opType === 'Clip')) return before;
+      return biased ? 'affine' : (ENDINGS[node?.opType ?? ''] ?? 'other');
     }),
   );
   return endings.size === 1 ? [...endings][0]! : 'other';

@@ -40,6 +40,10 @@ export class Noise {
   }
 }
 
+export function normalLogDensity(deviate: number): number {
+  return -(deviate * deviate + Math.log(2 * Math.PI)) / 2;
+}
+
 function rotate(bits: number, places: number): number {
   return (bits << places) | (bits >>> (32 - places));
 }

@@ -75,7 +75,13 @@ test('logits, probabilities, and the scores behind an ArgMax are all sampled by 
     outputs: [value('pick', ['batch', 1], 'int64')],
     nodes: [...softmax.nodes, node('ArgMax', ['soft'], 'pick', { axis: 1 })],
   };
-  for (const parts of [identity([3]), softmax, picked]) {
+  const renormalised = {
+    ...softmax,
+    outputs: [value('shares', ['batch', 3])],
+    nodes: [...softmax.nodes, node('Mul', ['soft', 'half'], 'less'), node('Div', ['less', 'half'], 'shares')],
+    initializers: [...softmax.initializers, tensor('half', [], [0.5])],
+  };
+  for (const parts of [identity([3]), softmax, picked, renormalised]) {
     const player = await playing(parts, discrete(3), sampling);
     const actions = (await stepAll(player, logits)).flat();
     assertShares(actions, { 0: 0.1, 1: 0.2, 2: 0.7 });
@@ -317,10 +323,12 @@ test('random draws each kind of space as Gymnasium does', async () => {
     box([4], { low: [2, 2, -Infinity, -Infinity], high: [4, Infinity, 2, Infinity] }),
     box([1], { dtype: 'int8', low: -1, high: 1 }),
   ];
-  const player = await playerOf(undefined, box([1]), { type: 'tuple', spaces }, { slots: MANY });
+  const player = await playerOf(undefined, box([1]), { type: 'tuple', spaces }, sampling);
   const actions = await stepAll(player, [0]);
   const [choice, bit, between, above, below, free, whole] = actions[0].map((_, at) => actions.map((row) => row[at]));
   for (const thirds of [choice, whole]) assertShares(thirds, { '-1': 1 / 3, 0: 1 / 3, 1: 1 / 3 });
+  const tails = above[0] - below[0] + free[0] ** 2 / 2 + 0.91894;
+  near(player.actor.decisions.logProbability[0], -Math.log(3 * 2 * 2 * 3) - tails);
   assertShares(bit, { 0: 0.5, 1: 0.5 });
   [between, above, below, free].forEach((values, at) => near(meanOf(values), [3, 3, 1, 0][at], 0.07));
   assert.ok(Math.min(...between, ...above) >= 2 && Math.max(...between) <= 4 && Math.max(...below) <= 2);
@@ -328,8 +336,9 @@ test('random draws each kind of space as Gymnasium does', async () => {
 });
 
 test('random keeps to the mask', async () => {
-  const player = await playerOf(undefined, dict({ action_mask: box([4]) }), discrete(4), { slots: MANY });
+  const player = await playerOf(undefined, dict({ action_mask: box([4]) }), discrete(4), sampling);
   assertShares((await stepAll(player, [0, 1, 0, 1])).flat(), { 0: 0, 1: 0.5, 2: 0, 3: 0.5 });
+  near(player.actor.decisions.logProbability[0], -0.6931);
   await player.step([0, 0, 1, 0], [0, 0, 0, 0]);
   assert.deepEqual([...player.failures], [[1, 'The action mask allows no action.']]);
 });

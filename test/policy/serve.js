@@ -80,7 +80,7 @@ export async function playerOf(model, observationSpace, actionSpace, options = {
   const spec = { name: 'agent', observationSpace, actionSpace };
   const binding = model
     ? bindPolicy(JSON.parse(JSON.stringify(model.description)), spec, mode, { record })
-    : bindRandom(spec);
+    : bindRandom(spec, { record });
   const forward = model && (await forwardOf(model.batched ?? model.single));
   const agent = new AgentColumns(spec, slots);
   const failures = new Map();
