@@ -188,7 +188,7 @@ describe('a module', { concurrency: 3 }, () => {
     assert.equal(summary.policies[0].meanReturn, 5);
   });
 
-  test('that is vectorised loses only the episode that throws', async () => {
+  test('that is vectorised loses only the episodes that throw or hang', async () => {
     const source = `export default () => ({
       observationSpace: { type: 'box', shape: [1] },
       actionSpace: { type: 'discrete', n: 2 },
@@ -202,6 +202,7 @@ describe('a module', { concurrency: 3 }, () => {
           step({ slots }) {
             for (const slot of slots) {
               if (rewards[slot] === 13 && observations[slot] === 1) throw new Error('unlucky');
+              while (rewards[slot] === 45 && observations[slot] === 2);
               terminated[slot] = ++observations[slot] === 3 ? 1 : 0;
             }
             return { observations, rewards, terminated };
@@ -209,9 +210,12 @@ describe('a module', { concurrency: 3 }, () => {
         };
       },
     });`;
-    const result = await run(source, '--episodes 100 --num-envs 32', { code: 1 });
-    assert.deepEqual(placesOf(result), [[13, 'step', 1]]);
-    for (const episode of result.episodes) assert.equal(episode.return, episode.seed === 13 ? null : 3 * episode.seed);
+    const result = await run(source, '--episodes 100 --num-envs 32 --step-timeout 500ms', { code: 1 });
+    assert.deepEqual(placesOf(result), [
+      [13, 'step', 1],
+      [45, 'step', 2],
+    ]);
+    for (const episode of result.episodes) assert.equal(episode.return, episode.error ? null : 3 * episode.seed);
   });
 
   test('is closed when the run ends', async () => {

@@ -61,6 +61,8 @@ export class Vectorised implements Protocol {
     const slot = first + this.chosen.slots[0]!;
     const { ticket, episode, step } = this.state;
     this.maker.cursor.enter(phase, ticket[slot]!, episode[slot]!, phase === 'step' ? step[slot]! : 0);
+    // The watchdog charges a hang to the episode that the cursor is inside. With none, it has each run again alone.
+    if (this.chosen.count > 1) this.maker.cursor.leave();
   }
 
   reset(instance: Instance, first: number): unknown {
