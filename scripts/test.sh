@@ -22,6 +22,9 @@ need() {
 need redis-server redis-server
 if [ "$suite" = heavy ]; then
   need chromium chromium libvulkan1
+  need xz xz-utils
+  need ip iproute2
+  need wget wget
   files=(test/heavy/*.test.js)
 else
   need g++ g++

@@ -6,6 +6,7 @@ export type { Job } from './core/job.js';
 export type { Space } from './core/spaces.js';
 export { check, type CheckOptions } from './launch/check.js';
 export { run, type RunOptions } from './launch/run.js';
-export { submit, type SubmitOptions } from './launch/submit.js';
+export { fetchJob, watchJob } from './launch/jobs.js';
+export { submit, submitDetached, type SubmitOptions } from './launch/submit.js';
 export type { CheckReport, Finding } from './rollout/check.js';
 export { readEpisodes, type Episode } from './runs/read.js';

@@ -48,12 +48,16 @@ export class SchedulerClient implements WorkerApi, JobApi {
     return this.json('POST', 'jobs', submission);
   }
 
+  jobs(limit: number): Promise<schemas.JobStatus[]> {
+    return this.json('GET', `jobs?limit=${limit}`);
+  }
+
   status(jobId: string, waitMs = 0): Promise<schemas.JobStatus> {
-    return this.json('GET', `jobs/${jobId}?waitMs=${waitMs}`);
+    return this.json('GET', `jobs/${encodeURIComponent(jobId)}?waitMs=${waitMs}`);
   }
 
   cancel(jobId: string): Promise<schemas.JobStatus> {
-    return this.json('POST', `jobs/${jobId}/cancel`);
+    return this.json('POST', `jobs/${encodeURIComponent(jobId)}/cancel`);
   }
 
   files(jobId: string): Promise<schemas.FileList> {

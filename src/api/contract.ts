@@ -1,5 +1,5 @@
 import type { OutputKind } from '../core/episodes.js';
-import { InputError, type ErrorData } from '../core/errors.js';
+import { InputError, StepwellError, type ErrorData } from '../core/errors.js';
 import type { Assignment, Heartbeat, HeartbeatReply, JobStatus, ProbeReport, Task } from './schemas.js';
 import type { TelemetryReport } from './telemetry.js';
 
@@ -11,6 +11,9 @@ export const HEARTBEAT_MS = 500;
 
 /** The scheduler has no such job, file or policy: HTTP 404. */
 export class NotFoundError extends InputError {}
+
+/** The scheduler is at one of its limits: HTTP 429. */
+export class BusyError extends StepwellError {}
 
 /**
  * What a worker asks of the scheduler. A task that the scheduler has given to someone else meanwhile is no error:

@@ -18,6 +18,9 @@ export const submissionSchema = z.strictObject({
 
 export const jobStatusSchema = z.object({
   id: jobId,
+  env: z.string(),
+  created: z.string(),
+  priority: z.int(),
   /** `starting` lasts until a worker has found that the environment and the policies fit; `rejected` if they do not. */
   state: z.enum(['starting', 'running', 'completed', 'failed', 'cancelled', 'rejected']),
   /** Over all policies, counting those in unfinished shards. */
@@ -35,6 +38,7 @@ export const clusterSchema = z.object({
   version: z.string(),
   workers: z.array(z.object({ id: name, threads: count })),
   servers: z.array(z.string()),
+  jobs: z.array(jobStatusSchema),
 });
 
 export const fileListSchema = z.array(z.object({ path: z.string(), bytes: count }));
@@ -45,9 +49,15 @@ export const heartbeatSchema = z.object({
   tasks: z.array(z.object({ id: name, episodes: count })),
   /** The jobs that the worker holds environments for, by key, with its steps since the last heartbeat. */
   jobs: z.array(z.object({ key: name, steps: count })),
+  /** Its last heartbeat: what it still holds is given to others at once. */
+  leaving: z.boolean().optional(),
 });
 
-export const serverBeatSchema = z.object({ host: name.optional(), port: z.int().min(1).max(65535) });
+export const serverBeatSchema = z.object({
+  host: name.optional(),
+  port: z.int().min(1).max(65535),
+  leaving: z.boolean().optional(),
+});
 export const claimSchema = z.object({ workerId: name });
 export const refusalSchema = errorData;
 
@@ -73,20 +83,29 @@ export type Heartbeat = z.output<typeof heartbeatSchema>;
 export type ServerBeat = z.output<typeof serverBeatSchema>;
 export type ProbeReport = z.output<typeof probeReportSchema>;
 
-export interface HeartbeatReply {
+/** What a worker learns with every answer. */
+export interface ClusterNews {
+  servers: string[];
+  /** The highest rank among the tasks that wait, if any do. */
+  waitingRank?: number;
+}
+
+export interface HeartbeatReply extends ClusterNews {
   /** The keys of the worker's jobs that are over. */
   ended: string[];
   directives: { jobKey: string; directive: Directive }[];
-  servers: string[];
 }
 
 /** What the queue carries. Only the scheduler says what a task runs, so access to Redis cannot name any code. */
-export type Task = { id: string; jobId: string } & (
-  { kind: 'probe' } | { kind: 'shard'; policy: PolicyRef; first: number; count: number }
-);
+export type Task = {
+  id: string;
+  jobId: string;
+  /** Higher goes first. It is the job's priority, and a half more for a probe, so that bad input is told at once. */
+  rank: number;
+} & ({ kind: 'probe' } | { kind: 'shard'; policy: PolicyRef; first: number; count: number });
 
 /** A task that a worker has claimed, with its job. */
-export interface Assignment {
+export interface Assignment extends ClusterNews {
   task: Task;
   job: {
     /** Differs each time that a job is started or resumed. */
@@ -100,5 +119,4 @@ export interface Assignment {
     /** Absent for the probe, which makes it. */
     probe?: ProbeReport;
   };
-  servers: string[];
 }

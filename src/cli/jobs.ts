@@ -1,10 +1,10 @@
 /** `stepwell run` and `stepwell submit`. */
-import type { Command } from 'commander';
-import type { RunSummary } from '../analysis/summary.js';
-import type { FollowOptions } from '../launch/follow.js';
+import { Option, type Command } from 'commander';
 import { addJobFlags, jobOf } from './job-flags.js';
-import { EXIT, print, stopSignal } from './output.js';
+import { print, stopSignal } from './output.js';
+import { schedulerOption } from './roles.js';
 import { number } from './values.js';
+import { watch } from './watch.js';
 
 interface Flags extends Record<string, unknown> {
   out?: string;
@@ -33,7 +33,9 @@ Ctrl-C keeps the shards that have finished, and the same command resumes.`,
   const command = program
     .command('submit')
     .description('run episodes on a cluster, wait, and fetch the run folder')
-    .requiredOption('--scheduler <url>', "the scheduler's address, such as http://localhost:7700");
+    .addOption(schedulerOption())
+    .addOption(new Option('--detach', "print the job's id instead of waiting for it").conflicts('out'))
+    .option('--priority <n>', 'from -100 to 100; a higher one overtakes (default: 0)', number);
   addJobFlags(command)
     .addHelpText(
       'after',
@@ -43,24 +45,18 @@ Example:
 
 Policies are uploaded. An environment's path starts from each worker's --envs. The token is STEPWELL_TOKEN.`,
     )
-    .action(async (file: string | undefined, { out, json, scheduler, ...flags }: Flags & { scheduler: string }) => {
-      const signal = stopSignal();
-      const [{ job }, { submit }] = await Promise.all([jobOf(file, flags), import('../launch/submit.js')]);
-      await watch(json, (options) => submit(job, { ...options, out, signal, scheduler }));
-    });
-}
-
-async function watch(json: boolean | undefined, start: (options: FollowOptions) => Promise<RunSummary>): Promise<void> {
-  const [{ Progress }, { explainEnding, resultTable }] = await Promise.all([
-    import('./progress.js'),
-    import('./result.js'),
-  ]);
-  const progress = new Progress();
-  const summary = await start({
-    onProgress: (status) => progress.show(status),
-    onWarning: (message) => progress.note(message),
-  }).finally(() => progress.stop());
-  process.exitCode = summary.status === 'completed' ? EXIT.done : EXIT.failed;
-  await print(json ? `${JSON.stringify(summary)}\n` : resultTable(summary));
-  explainEnding(summary);
+    .action(
+      async (file: string | undefined, { out, json, scheduler, detach, ...flags }: Flags & { scheduler: string }) => {
+        const [{ job }, { submit, submitDetached }] = await Promise.all([
+          jobOf(file, flags),
+          import('../launch/submit.js'),
+        ]);
+        if (detach) {
+          const status = await submitDetached(job, { scheduler });
+          return print(`${json ? JSON.stringify(status) : status.id}\n`);
+        }
+        const signal = stopSignal();
+        await watch(json, (options) => submit(job, { ...options, out, signal, scheduler }));
+      },
+    );
 }

@@ -4,6 +4,7 @@ import { Command, CommanderError } from 'commander';
 import { InputError, StepwellError } from '../core/errors.js';
 import { VERSION } from '../core/version.js';
 import { addCheckCommand } from './check.js';
+import { addClusterJobCommands } from './cluster-jobs.js';
 import { addEpisodesCommand } from './episodes.js';
 import { addFetchCudaCommand } from './fetch-cuda.js';
 import { addJobCommands } from './jobs.js';
@@ -23,8 +24,16 @@ Example:
 
 Exit codes: 0 done, 1 episodes failed or the run is incomplete, 2 bad input.`,
   );
-for (const add of [addJobCommands, addEpisodesCommand, addCheckCommand, addRoleCommands, addFetchCudaCommand])
-  add(program);
+addJobCommands(program);
+addEpisodesCommand(program);
+addCheckCommand(program);
+addRoleCommands(program);
+addClusterJobCommands(program);
+addFetchCudaCommand(program);
+
+// A compose file passes an empty value for what it was not given.
+for (const [name, value] of Object.entries(process.env))
+  if (name.startsWith('STEPWELL_') && !value) delete process.env[name];
 
 // A reader such as `head` may close the pipe once it has seen enough.
 process.stdout.on('error', (error: NodeJS.ErrnoException) => {

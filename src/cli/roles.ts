@@ -9,17 +9,40 @@ const TOKEN_HELP = `
 The cluster's secret is STEPWELL_TOKEN. Without it a scheduler generates one and keeps it in ~/.stepwell/token,
 where the other commands on the same machine find it.`;
 
+export function schedulerOption(): Option {
+  const option = new Option('--scheduler <url>', "the scheduler's address");
+  return option.env('STEPWELL_SCHEDULER').default(`http://127.0.0.1:${SCHEDULER_PORT}`);
+}
+
 const flags = {
-  scheduler: () => new Option('--scheduler <url>', "the scheduler's address").makeOptionMandatory(),
-  redis: () => new Option('--redis <url>', 'the Redis that carries the queue').default('redis://127.0.0.1:6379'),
+  scheduler: schedulerOption,
+  redis: () =>
+    new Option('--redis <url>', 'the Redis that carries the queue')
+      .env('STEPWELL_REDIS')
+      .default('redis://127.0.0.1:6379'),
   host: () => new Option('--host <address>', 'the address to listen on').default('127.0.0.1'),
   port: (port: number) =>
     new Option('--port <port>', 'the port to listen on; 0 for any').argParser(wholeNumber(0, 65535)).default(port),
   data: () => new Option('--data <dir>', 'where policies and run folders are kept').default('stepwell-data'),
-  device: () => new Option('--device <device>', 'auto, cpu, cuda, tensorrt, webgpu…').default('auto'),
+  device: () =>
+    new Option('--device <device>', 'auto, cpu, cuda, tensorrt, webgpu…').env('STEPWELL_DEVICE').default('auto'),
   threads: () =>
-    new Option('--threads <n>', 'threads that step environments (default: one for each core)').argParser(number),
-  envs: () => new Option('--envs <dir>', "the folder that environments' paths must stay inside").default('.'),
+    new Option('--threads <n>', 'threads that step environments (default: one for each core)')
+      .env('STEPWELL_THREADS')
+      .argParser(number),
+  envs: () => new Option('--envs <dir>', "the folder that environments' paths must stay inside"),
+  allow: () =>
+    new Option(
+      '--allow <pattern>',
+      'run only environments whose names match, such as "gym:ALE/*"; may repeat, or list several with commas',
+    )
+      .env('STEPWELL_ALLOW')
+      .argParser((text, earlier?: string[]) => [
+        ...(earlier ?? []),
+        ...text.split(',').map((pattern) => pattern.trim()),
+      ]),
+  drain: () =>
+    new Option('--drain <duration>', 'how long shards in hand may take to finish after SIGTERM').default('30s'),
 };
 
 export function addRoleCommands(program: Command): void {
@@ -33,7 +56,7 @@ export function addRoleCommands(program: Command): void {
     for (const option of options) command.addOption(option);
     command.action((config: C) => serveUntilStopped(name, (roles, context) => pick(roles)(config, context)));
   };
-  const { scheduler, redis, host, port, data, device, threads, envs } = flags;
+  const { scheduler, redis, host, port, data, device, threads, envs, allow, drain } = flags;
 
   program.commandsGroup('Cluster:');
   addRole(
@@ -41,7 +64,7 @@ export function addRoleCommands(program: Command): void {
     'run a scheduler, an inference server and a worker on this machine',
     [
       new Option('--redis <url>', 'the Redis that carries the queue, which lets other workers join (default: none)'),
-      ...[host(), port(SCHEDULER_PORT), data(), device(), threads(), envs()],
+      ...[host(), port(SCHEDULER_PORT), data(), device(), threads(), envs().default('.'), allow(), drain()],
     ],
     (roles) => roles.startAll,
   );
@@ -57,14 +80,16 @@ export function addRoleCommands(program: Command): void {
     [
       ...[scheduler(), host(), port(0), device()],
       new Option('--lanes <n>', 'threads that run forward passes').argParser(wholeNumber(1, 256)),
-      new Option('--advertise <host>', 'the name at which workers reach this server, if not its own address'),
+      new Option('--advertise <host[:port]>', 'the address at which workers reach this server, if not its own').env(
+        'STEPWELL_ADVERTISE',
+      ),
     ],
     (roles) => roles.startInference,
   );
   addRole(
     'worker',
     "step a cluster's environments",
-    [scheduler(), redis(), threads(), envs()],
+    [scheduler(), redis(), threads(), envs(), allow(), drain()],
     (roles) => roles.startWorker,
   );
 }

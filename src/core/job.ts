@@ -5,9 +5,10 @@ import { MAX_SEED } from './seeds.js';
 
 export const MAX_EPISODES = 2_000_000_000;
 export const MAX_POLICIES = 1000;
+export const MAX_PRIORITY = 100;
 
 /** A bare number is refused: it could be seconds or milliseconds. */
-const duration = z
+export const duration = z
   .string({ error: 'expected a duration with its unit, such as 30s or 500ms' })
   .regex(/^(\d+(\.\d+)?\s*(ms|s|m|min|h)\s*)+$/, { error: 'expected a duration such as 30s or 500ms', abort: true })
   .refine((text) => durationMs(text) > 0, 'expected a duration above zero');
@@ -37,6 +38,8 @@ export const settingsSchema = z.strictObject({
   /** Environments at once in each worker. Chosen from measured cost unless given. */
   numEnvs: z.int().min(1).max(1_000_000).optional(),
   envsPerHost: z.int().min(1).optional(),
+  /** On a cluster, the tasks of a job with a higher one are taken first. */
+  priority: z.int().min(-MAX_PRIORITY).max(MAX_PRIORITY).default(0),
   device: z.string().min(1).default('auto'),
   trace: z.enum(['slow', 'all', 'off']).default('slow'),
   slowMs: z.number().positive().optional(),

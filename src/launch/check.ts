@@ -68,7 +68,7 @@ export async function check(job: Job, { envs = '.' }: CheckOptions = {}): Promis
       });
       owner.defer(() => pool.stop());
       const work: Work = {
-        task: { id: 'check', jobId: 'check', kind: 'probe' },
+        task: { id: 'check', jobId: 'check', rank: 0, kind: 'probe' },
         job: { key: 'check', settings, timeoutsMs: timeoutsOf(settings), policies, device, trace: NO_TRACE },
         servers,
         ticket: TICKET,

@@ -1,10 +1,11 @@
 import { join } from 'node:path';
 import { SchedulerClient } from '../api/client.js';
 import { HEARTBEAT_MS } from '../api/contract.js';
-import { messageOf } from '../core/errors.js';
+import { InputError, messageOf } from '../core/errors.js';
 import type { Log } from '../core/log.js';
 import { startInferenceServer } from '../inference/server.js';
 import { PolicyStore } from '../policy/store.js';
+import { aliveMarker } from './health.js';
 import { inHome } from './home.js';
 import type { Owner } from './owner.js';
 
@@ -17,7 +18,7 @@ export interface InferenceConfig {
   dir: string;
   /** Absent for a local run, whose policies are in place already. */
   scheduler?: string;
-  /** The host name at which workers reach this server, if not the address that the scheduler sees. */
+  /** The `host` or `host:port` at which workers reach this server, if not the address that the scheduler sees. */
   advertise?: string;
 }
 
@@ -35,21 +36,31 @@ export async function startInferenceRole(config: InferenceConfig, owner: Owner, 
   if (!client || !('host' in listen)) return address;
 
   const wildcard = listen.host === '0.0.0.0' || listen.host === '::';
+  const advertised = config.advertise === undefined ? undefined : URL.parse(`tcp://${config.advertise}`);
+  if (advertised === null)
+    throw new InputError(`--advertise is "${config.advertise}", but should be a host or host:port.`);
   const beat = {
-    host: config.advertise ?? (wildcard ? undefined : listen.host),
-    port: Number(address.split(':').at(-1)),
+    host: advertised?.hostname ?? (wildcard ? undefined : listen.host),
+    port: Number(advertised?.port || address.split(':').at(-1)),
   };
+  const markAlive = aliveMarker('inference');
   let troubled = false;
   const announce = (): Promise<unknown> =>
     client.announceServer(beat).then(
-      () => (troubled = false),
+      () => {
+        troubled = false;
+        markAlive();
+      },
       (error: unknown) => {
         if (!troubled) log.warn({}, messageOf(error));
         troubled = true;
       },
     );
   const timer = setInterval(() => void announce(), HEARTBEAT_MS);
-  owner.defer(() => clearInterval(timer));
+  owner.defer(() => {
+    clearInterval(timer);
+    return client.announceServer({ ...beat, leaving: true }).catch(() => undefined);
+  });
   await announce();
   return address;
 }

@@ -1,24 +1,29 @@
 /** The roles of a cluster, each a long-lived service. */
 import { isIPv6, type AddressInfo } from 'node:net';
 import { resolve } from 'node:path';
+import type { Redis } from 'ioredis';
 import { statSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { SchedulerClient, UnreachableError } from '../api/client.js';
-import type { TaskSink, TaskSource, WorkerApi } from '../api/contract.js';
+import type { TaskSource, WorkerApi } from '../api/contract.js';
 import { InputError, messageOf } from '../core/errors.js';
+import { duration, durationMs } from '../core/job.js';
 import type { Log } from '../core/log.js';
+import { validate } from '../core/validate.js';
 import { createScratch } from '../processes/reaper.js';
 import { DataFolder } from '../scheduler/data-folder.js';
 import { MemoryQueue } from '../scheduler/memory-queue.js';
 import { connectRedis, RedisTaskSink, RedisTaskSource } from '../scheduler/redis-queue.js';
-import { createHttpServer } from '../scheduler/routes.js';
+import { createHttpServer } from '../scheduler/http.js';
 import { Scheduler } from '../scheduler/scheduler.js';
-import { Worker } from '../workers/worker.js';
+import { assertAllowed } from '../workers/allowed.js';
+import { Worker, type WorkerOptions } from '../workers/worker.js';
+import { connect, NoSchedulerError, type Connection } from './connect.js';
+import { aliveMarker } from './health.js';
 import { InferenceChild } from './inference-child.js';
 import { startInferenceRole } from './inference-role.js';
 import type { Owner } from './owner.js';
 import { threadCount } from './threads.js';
-import { clientToken, serverToken } from './token.js';
+import { serverToken } from './token.js';
 
 /** Roles may be started in any order, so one waits this long for the scheduler before it calls the address wrong. */
 const SCHEDULER_WAIT_MS = 8000;
@@ -44,7 +49,10 @@ export interface WorkerConfig {
   scheduler: string;
   redis: string;
   threads?: number;
-  envs: string;
+  /** Without it, the worker loads no files. */
+  envs?: string;
+  allow?: string[];
+  drain: string;
 }
 
 export interface InferenceServerConfig extends Listening {
@@ -55,18 +63,18 @@ export interface InferenceServerConfig extends Listening {
 }
 
 export type ServeConfig = Listening &
-  Pick<WorkerConfig, 'threads' | 'envs'> & { redis?: string; data: string; device: string };
+  Omit<WorkerConfig, 'scheduler' | 'redis'> & { redis?: string; data: string; device: string };
 
 export async function startScheduler(config: SchedulerConfig, context: RoleContext): Promise<void> {
   const redis = await ownRedis(config.redis, context);
-  await listen(config, (id) => context.owner.own(new RedisTaskSink(redis, id)), context);
+  await listen(config, redis, context);
 }
 
 export async function startWorker(config: WorkerConfig, context: RoleContext): Promise<void> {
-  const place = placeOf(config);
+  const place = placeOf(config, context.owner);
   const redis = await ownRedis(config.redis, context);
-  const { client, token, clusterId } = await join(config.scheduler);
-  ownWorker(place, client, context.owner.own(new RedisTaskSource(redis, clusterId)), token, context);
+  const { client, token, cluster } = await join(config.scheduler);
+  ownWorker(place, client, context.owner.own(new RedisTaskSource(redis, cluster.id)), token, context);
 }
 
 export async function startInference(config: InferenceServerConfig, { owner, log }: RoleContext): Promise<void> {
@@ -83,11 +91,10 @@ export async function startInference(config: InferenceServerConfig, { owner, log
 /** All three roles on this machine. With Redis, workers and servers elsewhere can join in. */
 export async function startAll(config: ServeConfig, context: RoleContext): Promise<void> {
   const { owner, log, onBroken } = context;
-  const place = placeOf(config);
+  const place = placeOf(config, context.owner);
   const redis = config.redis === undefined ? undefined : await ownRedis(config.redis, context);
   const memory = new MemoryQueue();
-  const sinkFor = (id: string): TaskSink => (redis ? owner.own(new RedisTaskSink(redis, id)) : memory);
-  const { scheduler, url, token, clusterId } = await listen(config, sinkFor, context);
+  const { scheduler, url, token, clusterId } = await listen(config, redis ?? memory, context);
   const inference = { listen: { host: config.host, port: 0 }, token, device: config.device, scheduler: url };
   owner.own(new InferenceChild({ ...inference, dir: resolve(config.data) }, log, onBroken));
   ownWorker(place, scheduler, redis ? owner.own(new RedisTaskSource(redis, clusterId)) : memory, token, context);
@@ -95,15 +102,17 @@ export async function startAll(config: ServeConfig, context: RoleContext): Promi
 
 async function listen(
   { host, port, data: dir }: Listening & { data: string },
-  sinkFor: (clusterId: string) => TaskSink,
+  queue: Redis | MemoryQueue,
   { owner, log, onBroken }: RoleContext,
 ): Promise<{ scheduler: Scheduler; url: string; token: string; clusterId: string }> {
   const { token, source } = serverToken();
   const data = owner.own(await DataFolder.open(resolve(dir), onBroken));
   const { clusterId } = data;
-  const scheduler = owner.own(new Scheduler(sinkFor(clusterId), log, clusterId));
+  const sink = queue instanceof MemoryQueue ? queue : owner.own(new RedisTaskSink(queue, clusterId));
+  const healthy = (): boolean => queue instanceof MemoryQueue || queue.status === 'ready';
+  const scheduler = owner.own(new Scheduler(sink, log, clusterId));
   await data.resumeJobs(scheduler, log);
-  const server = owner.own(createHttpServer({ scheduler, data, token, log }));
+  const server = owner.own(await createHttpServer({ scheduler, data, token, log, healthy }));
   await server.listen({ host, port }).catch((error: unknown) => {
     throw new InputError(`Cannot listen on ${host}:${port} (${messageOf(error)}). Choose another --port or --host.`);
   });
@@ -113,40 +122,47 @@ async function listen(
   return { scheduler, url, token, clusterId };
 }
 
-async function join(url: string): Promise<{ client: SchedulerClient; token: string; clusterId: string }> {
+async function join(scheduler: string): Promise<Connection> {
   for (const startMs = performance.now(); ; await sleep(200)) {
-    // Read anew each time: a scheduler on this machine may be about to generate it.
-    const token = clientToken(url);
-    const client = new SchedulerClient(url, token);
-    try {
-      return { client, token, clusterId: (await client.cluster()).id };
-    } catch (error) {
-      if (!(error instanceof UnreachableError)) throw error;
-      if (performance.now() - startMs > SCHEDULER_WAIT_MS) throw new InputError(error.message);
-    }
+    const waiting = performance.now() - startMs < SCHEDULER_WAIT_MS;
+    // The token is read anew each time: the scheduler may be about to generate it.
+    const connection = await connect({ scheduler }).catch((error: unknown) => {
+      if (!(waiting && error instanceof NoSchedulerError)) throw error;
+    });
+    if (connection) return connection;
   }
 }
 
-function placeOf({ threads, envs }: Pick<WorkerConfig, 'threads' | 'envs'>): { threads: number; envRoot: string } {
-  if (!statSync(envs, { throwIfNoEntry: false })?.isDirectory()) {
+type Place = Pick<WorkerOptions, 'threads' | 'envRoot' | 'vet' | 'drainMs'>;
+
+function placeOf({ threads, envs, allow = [], drain }: Omit<WorkerConfig, 'scheduler' | 'redis'>, owner: Owner): Place {
+  if (envs !== undefined && !statSync(envs, { throwIfNoEntry: false })?.isDirectory()) {
     throw new InputError(`--envs is ${envs}, which is not a folder. Give the folder that holds your environments.`);
   }
-  return { threads: threadCount(threads), envRoot: resolve(envs) };
+  return {
+    threads: threadCount(threads),
+    drainMs: durationMs(validate(duration, drain, '--drain')),
+    envRoot: resolve(envs ?? owner.own(createScratch()).dir),
+    vet: (env) => assertAllowed(env, allow),
+  };
 }
 
 function ownWorker(
-  place: ReturnType<typeof placeOf>,
+  place: Place,
   api: WorkerApi,
   tasks: TaskSource,
   token: string,
   { owner, log, onBroken }: RoleContext,
 ): void {
   const scratchDir = owner.own(createScratch()).dir;
-  const { id } = owner.own(new Worker({ ...place, confined: true, api, tasks, token, scratchDir, log, onBroken }));
+  const onAlive = aliveMarker('worker');
+  const { id } = owner.own(
+    new Worker({ ...place, confined: true, api, tasks, token, scratchDir, log, onBroken, onAlive }),
+  );
   log.info({ worker: id, threads: place.threads, envs: place.envRoot }, 'Worker started');
 }
 
-async function ownRedis(url: string, { owner, log }: RoleContext): ReturnType<typeof connectRedis> {
+async function ownRedis(url: string, { owner, log }: RoleContext): Promise<Redis> {
   const redis = await connectRedis(url, log);
   owner.defer(() => redis.disconnect());
   return redis;

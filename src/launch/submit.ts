@@ -1,29 +1,24 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { RunSummary } from '../analysis/summary.js';
-import { SchedulerClient, UnreachableError } from '../api/client.js';
+import type { SchedulerClient } from '../api/client.js';
 import { NotFoundError, type JobApi } from '../api/contract.js';
 import type { JobStatus } from '../api/schemas.js';
-import { InputError, StepwellError } from '../core/errors.js';
+import { errorFromData } from '../core/errors.js';
 import type { Job } from '../core/job.js';
 import { packBundle } from '../policy/bundle.js';
 import { RunFolder } from '../runs/folder.js';
 import { assertSameJob, differentJob } from '../runs/manifest.js';
-import { follow, resultOf, warnOnStderr, type FollowOptions } from './follow.js';
+import { newJobId } from '../scheduler/job-id.js';
+import { connect, type Connection, type ConnectOptions } from './connect.js';
+import { follow, resultOf, type FollowOptions } from './follow.js';
 import { mirrorRun } from './mirror.js';
 import { withOutDir } from './out-dir.js';
+import { patiently } from './patience.js';
 import { prepareJob, type PreparedJob } from './prepare.js';
-import { clientToken } from './token.js';
 
-const RETRY_MS = 500;
-/** How many retries a scheduler that has gone away is given to come back: five minutes' worth. */
-const MAX_RETRIES = 600;
+/** How long a detached submission waits to hear whether its job was accepted. */
+const ACCEPTANCE_MS = 10_000;
 
-export interface SubmitOptions extends FollowOptions {
-  /** The scheduler's URL. */
-  scheduler: string;
-  /** By default STEPWELL_TOKEN or, for a scheduler on this machine, the one that it generated. */
-  token?: string;
-}
+export interface SubmitOptions extends FollowOptions, ConnectOptions {}
 
 /**
  * Runs a job on a cluster, waits for it, and fetches its run folder. Resolves when the job has ended, failed episodes
@@ -33,18 +28,38 @@ export interface SubmitOptions extends FollowOptions {
  */
 export async function submit(job: Job, options: SubmitOptions): Promise<RunSummary> {
   const prepared = await prepareJob(job);
-  const client = new SchedulerClient(options.scheduler, options.token ?? clientToken(options.scheduler));
-  const cluster = await client.cluster().catch((error: unknown) => {
-    throw error instanceof UnreachableError ? new InputError(error.message) : error;
-  });
-  for (const bundle of prepared.bundles) {
-    if (!(await client.hasPolicy(bundle.hash))) await client.putPolicy(bundle.hash, packBundle(bundle));
-  }
+  const { client, cluster } = await upload(prepared, options);
   return withOutDir(options.out, prepared, async (dir) => {
     const folder = await RunFolder.open(dir);
     const status = await play(client, cluster.id, prepared, folder, options).finally(() => folder.close());
     return resultOf(status, dir);
   });
+}
+
+/**
+ * Submits a job and does not wait for it, beyond the moment that it takes a worker to find bad input.
+ *
+ * @throws InputError as `submit` does.
+ */
+export async function submitDetached(job: Job, options: ConnectOptions): Promise<JobStatus> {
+  const prepared = await prepareJob(job);
+  const { client } = await upload(prepared, options);
+  let status = await client.submit({ settings: prepared.settings, policies: prepared.policies });
+  const deadlineMs = performance.now() + ACCEPTANCE_MS;
+  while (status.state === 'starting' && !status.waitingFor && performance.now() < deadlineMs) {
+    status = await client.status(status.id, 50);
+  }
+  if (status.state === 'rejected' && status.error) throw errorFromData(status.error);
+  return status;
+}
+
+async function upload({ bundles }: PreparedJob, options: ConnectOptions): Promise<Connection> {
+  const connection = await connect(options);
+  for (const bundle of bundles) {
+    if (!(await connection.client.hasPolicy(bundle.hash)))
+      await connection.client.putPolicy(bundle.hash, packBundle(bundle));
+  }
+  return connection;
 }
 
 async function play(
@@ -54,7 +69,6 @@ async function play(
   { dir, recorded }: RunFolder,
   options: SubmitOptions,
 ): Promise<JobStatus> {
-  const patiently = retrier(options);
   if (recorded) {
     assertSameJob(recorded, settings, policies);
     if (recorded.cluster !== clusterId) throw differentJob(['it was not last run on this cluster']);
@@ -63,9 +77,11 @@ async function play(
       throw error instanceof NotFoundError ? differentJob(['the cluster no longer has it']) : error;
     });
   }
-  const first = await client.submit({ id: recorded?.id, settings, policies });
+  // With its id chosen here, a submission whose answer was lost can be repeated without making a second job.
+  const submission = { id: recorded?.id ?? newJobId(), settings, policies };
+  const first = await patiently(() => client.submit(submission), options);
   const fetchFolder = (): Promise<void> =>
-    patiently(() => mirrorRun(client, first.id, dir)).catch((error: unknown) => {
+    patiently(() => mirrorRun(client, first.id, dir), options).catch((error: unknown) => {
       // A job that ends before its first episode leaves no folder.
       if (!(error instanceof NotFoundError)) throw error;
     });
@@ -74,7 +90,7 @@ async function play(
   const api: JobApi = {
     cancel: (id) => client.cancel(id),
     status: async (id, waitMs) => {
-      const status = await patiently(() => client.status(id, waitMs));
+      const status = await patiently(() => client.status(id, waitMs), options);
       if (!named && status.state === 'running') await fetchFolder().then(() => (named = true));
       return status;
     },
@@ -82,22 +98,4 @@ async function play(
   const status = await follow(api, first, options);
   if (status.state !== 'rejected') await fetchFolder();
   return status;
-}
-
-/** A scheduler resumes its jobs when it restarts, so its absence is waited out. */
-function retrier({ signal, onWarning = warnOnStderr }: FollowOptions): <T>(call: () => Promise<T>) => Promise<T> {
-  return async (call) => {
-    for (let retries = 0; ; retries++) {
-      try {
-        return await call();
-      } catch (error) {
-        if (!(error instanceof UnreachableError)) throw error;
-        if (retries >= MAX_RETRIES || signal?.aborted) {
-          throw new StepwellError(`${error.message} The job goes on when it is back, and the same command fetches it.`);
-        }
-        if (retries === 0) onWarning('Lost the scheduler; waiting for it to come back.');
-        await sleep(RETRY_MS);
-      }
-    }
-  };
 }

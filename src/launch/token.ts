@@ -5,7 +5,7 @@ import { newToken } from '../core/token.js';
 import { inHome } from './home.js';
 
 /** Where a generated token is kept, so that this user's other commands on this machine find it. */
-const tokenFile = (): string => inHome('token');
+const tokenFile = (): string => process.env.STEPWELL_TOKEN_FILE || inHome('token');
 
 /** The token that a scheduler demands: STEPWELL_TOKEN, else the saved one, which is generated the first time. */
 export function serverToken(): { token: string; source: string } {
@@ -21,11 +21,12 @@ export function serverToken(): { token: string; source: string } {
   }
 }
 
-/** The token to show a scheduler, or none. The saved token is this machine's, so it is never sent to another. */
+/** The token to show a scheduler, or none. A token that was saved unasked is never sent to another machine. */
 export function clientToken(scheduler: string): string {
   const local = /^(localhost|127\.[\d.]+|\[::1\])$/.test(URL.parse(scheduler)?.hostname ?? '');
   const file = tokenFile();
-  return tokenFromEnvironment() ?? (local && existsSync(file) ? checked(readFileSync(file, 'utf8'), file) : '');
+  const meant = local || process.env.STEPWELL_TOKEN_FILE;
+  return tokenFromEnvironment() ?? (meant && existsSync(file) ? checked(readFileSync(file, 'utf8'), file) : '');
 }
 
 function tokenFromEnvironment(): string | undefined {

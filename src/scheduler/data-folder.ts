@@ -15,7 +15,7 @@ import type { Log } from '../core/log.js';
 import { PolicyStore } from '../policy/store.js';
 import { EPISODES, listFiles, listShards, RESULT_FOLDERS } from '../runs/layout.js';
 import { lockFolder } from '../runs/lock.js';
-import { findManifest, MANIFEST_FILE } from '../runs/manifest.js';
+import { findManifest, MANIFEST_FILE, readManifest } from '../runs/manifest.js';
 import type { Scheduler } from './scheduler.js';
 
 export class DataFolder {
@@ -41,10 +41,20 @@ export class DataFolder {
     return join(this.dir, 'runs', jobId);
   }
 
+  existingRunDir(jobId: string): string {
+    if (existsSync(join(this.runDir(jobId), MANIFEST_FILE))) return this.runDir(jobId);
+    throw new NotFoundError(`The scheduler has no job ${jobId}.`);
+  }
+
+  /** The newest first. */
+  async jobIds(): Promise<string[]> {
+    return (await readdir(join(this.dir, 'runs'))).sort().reverse();
+  }
+
   /** Submits again the jobs that were running when the last scheduler stopped. */
   async resumeJobs(scheduler: Scheduler, log: Log): Promise<void> {
     const resumed: Promise<unknown>[] = [];
-    for (const id of await readdir(join(this.dir, 'runs'))) {
+    for (const id of await this.jobIds()) {
       const warn = (error: unknown): undefined => void log.warn({ job: id }, `Not resumed: ${messageOf(error)}`);
       const manifest = await findManifest(this.runDir(id)).catch(warn);
       if (manifest?.status !== 'running') continue;
@@ -56,12 +66,13 @@ export class DataFolder {
 
   /** The status of a job that ended before the scheduler's memory of it begins. */
   async recordedStatus(id: string): Promise<JobStatus> {
-    const manifest = await findManifest(this.runDir(id));
-    if (!manifest) throw new NotFoundError(`The scheduler has no job ${id}.`);
-    const { status, settings, policies, notes, error } = manifest;
+    const { status, settings, policies, notes, error, created } = await readManifest(this.existingRunDir(id));
     const done = (await listShards(this.runDir(id), EPISODES)).reduce((sum, { count }) => sum + count, 0);
     return {
       id,
+      env: settings.env,
+      created,
+      priority: settings.priority,
       state: status === 'running' ? 'cancelled' : status,
       episodes: { done, total: settings.episodes * new Set(policies.map(({ hash }) => hash)).size },
       steps: 0,
@@ -71,8 +82,7 @@ export class DataFolder {
   }
 
   async files(id: string): Promise<FileList> {
-    const dir = this.runDir(id);
-    if (!existsSync(join(dir, MANIFEST_FILE))) throw new NotFoundError(`The scheduler has no job ${id}.`);
+    const dir = this.existingRunDir(id);
     const paths = (await Promise.all(RESULT_FOLDERS.map((subfolder) => listFiles(dir, subfolder)))).flat();
     return Promise.all(paths.map(async (path) => ({ path, bytes: (await stat(join(dir, path))).size })));
   }

@@ -36,6 +36,7 @@ export interface DispatchContext {
   /** Threads by worker. */
   workers: Registry<number>;
   servers: Registry<unknown>;
+  totals: Record<'steps' | 'episodes' | 'failedEpisodes' | 'revokedTasks' | 'endedJobs' | 'failedJobs', number>;
   log: Log;
 }
 
@@ -62,6 +63,11 @@ export class Dispatch {
     return { ...this.job.status(episodes), waitingFor: this.#ending ? undefined : this.#waitingFor };
   }
 
+  /** The tasks that no worker has claimed. */
+  get waiting(): Task[] {
+    return [...this.#leases.values()].flatMap(({ task, holder }) => (holder ? [] : task));
+  }
+
   get #waitingFor(): JobStatus['waitingFor'] {
     const { workers, servers } = this.context;
     if (workers.ids.length === 0) return 'a worker';
@@ -71,18 +77,21 @@ export class Dispatch {
   /** Queues tasks until one waits for each thread, so that a huge job takes no more of the queue than a small one. */
   fill(): void {
     if (this.#ending) return;
-    const { planner, givenUp, id: jobId } = this.job;
+    const { planner, givenUp, id: jobId, settings } = this.job;
     if (planner?.remaining === 0 && this.#leases.size === 0) {
       const cause = givenUp.size > 0 ? new StepwellError([...givenUp.values()].join('\n')) : undefined;
       return void this.end(cause ? 'failed' : 'completed', cause);
     }
     if (this.#waitingFor) return;
     const newId = (): string => `${this.job.key}_${randomUUID().slice(0, 13)}`;
-    if (!planner) return void (this.#leases.size === 0 && this.#queue({ id: newId(), jobId, kind: 'probe' }));
+    if (!planner)
+      return void (
+        this.#leases.size === 0 && this.#queue({ id: newId(), jobId, rank: settings.priority + 0.5, kind: 'probe' })
+      );
     const threads = this.context.workers.values.reduce((sum, count) => sum + count, 0);
-    let waiting = [...this.#leases.values()].filter(({ holder }) => !holder).length;
+    let waiting = this.waiting.length;
     for (let shard; waiting < threads && (shard = planner.next(threads)); waiting++) {
-      this.#queue({ ...shard, id: newId(), jobId, kind: 'shard' });
+      this.#queue({ ...shard, id: newId(), jobId, rank: settings.priority, kind: 'shard' });
     }
   }
 
@@ -98,6 +107,12 @@ export class Dispatch {
   renew(taskId: string, episodes: number): void {
     const holder = this.#leases.get(taskId)?.holder;
     if (holder) Object.assign(holder, { silentSweeps: 0, episodes });
+  }
+
+  /** A worker has left, so there is no need to wait for its silence. */
+  release(workerId: string): void {
+    for (const lease of [...this.#leases.values()])
+      if (lease.holder?.workerId === workerId && !lease.landing) this.#revoke(lease);
   }
 
   reportProbe(taskId: string, report: ProbeReport): Promise<void> {
@@ -120,6 +135,8 @@ export class Dispatch {
     }
     await this.#land(taskId, async () => {
       await this.job.commit(taskId, task, block, file, { ...holder!, queuedMs, receivedMs: epochMs() });
+      this.context.totals.episodes += task.count;
+      this.context.totals.failedEpisodes += block.returns.filter(Number.isNaN).length;
       for (const other of this.#leases.values()) {
         const givenUp = other.task.kind === 'shard' && this.job.givenUp.has(other.task.policy.hash);
         if (givenUp && !other.landing) this.#drop(other);
@@ -203,6 +220,7 @@ export class Dispatch {
   #revoke(lease: Lease): void {
     const { task } = lease;
     this.#drop(lease);
+    this.context.totals.revokedTasks++;
     if (task.kind === 'shard')
       this.job.planner!.giveBack({ policy: task.policy, first: task.first, count: task.count });
     this.fill();

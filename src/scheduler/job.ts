@@ -82,6 +82,9 @@ export class Job {
     const total = this.settings.episodes * this.policies.length;
     return {
       id: this.id,
+      env: this.settings.env,
+      created: this.#manifest.created,
+      priority: this.settings.priority,
       ...(this.#ended ?? { state: this.planner ? 'running' : 'starting' }),
       episodes: { done: this.#committed + episodesInProgress, total },
       steps: this.steps,

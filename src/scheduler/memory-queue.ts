@@ -20,8 +20,7 @@ export class MemoryQueue implements TaskSink, TaskSource {
 
   async take(signal: AbortSignal): Promise<Task | undefined> {
     if (this.#tasks.size === 0) await once(this.#events, 'added', { signal }).catch(() => undefined);
-    const tasks = [...this.#tasks.values()];
-    const task = tasks.find(({ kind }) => kind === 'probe') ?? tasks[0];
+    const [task] = [...this.#tasks.values()].sort((a, b) => b.rank - a.rank);
     if (task) this.#tasks.delete(task.id);
     return task;
   }

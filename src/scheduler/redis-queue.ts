@@ -8,6 +8,7 @@ import { Redis } from 'ioredis';
 import type { TaskSink, TaskSource } from '../api/contract.js';
 import type { Task } from '../api/schemas.js';
 import { InputError, messageOf } from '../core/errors.js';
+import { MAX_PRIORITY } from '../core/job.js';
 import type { Log } from '../core/log.js';
 
 const CONNECT_TIMEOUT_MS = 3000;
@@ -61,7 +62,8 @@ export class RedisTaskSink implements TaskSink {
   async add(task: Task): Promise<void> {
     // The scheduler offers a waiting task again and again, so nothing need pile up while Redis is away.
     if (this.redis.status !== 'ready') return;
-    await this.#queue.add(task.kind, task, { jobId: task.id, lifo: task.kind === 'probe' });
+    // BullMQ's priorities are whole numbers from 1, and the lowest goes first.
+    await this.#queue.add(task.kind, task, { jobId: task.id, priority: 2 * (MAX_PRIORITY + 1 - task.rank) });
   }
 
   async remove(taskId: string): Promise<void> {

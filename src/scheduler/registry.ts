@@ -18,6 +18,14 @@ export class Registry<T> {
     return this.#members.has(id);
   }
 
+  delete(id: string): void {
+    this.#members.delete(id);
+  }
+
+  get entries(): [string, T][] {
+    return [...this.#members].map(([id, { value }]) => [id, value]);
+  }
+
   get ids(): string[] {
     return [...this.#members.keys()];
   }

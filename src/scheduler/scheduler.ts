@@ -1,5 +1,4 @@
-import { randomBytes } from 'node:crypto';
-import { HEARTBEAT_MS, NotFoundError, type JobApi, type TaskSink, type WorkerApi } from '../api/contract.js';
+import { BusyError, HEARTBEAT_MS, NotFoundError, type JobApi, type TaskSink, type WorkerApi } from '../api/contract.js';
 import type * as schemas from '../api/schemas.js';
 import type { TelemetryReport } from '../api/telemetry.js';
 import type { OutputKind } from '../core/episodes.js';
@@ -8,20 +7,19 @@ import type { Log } from '../core/log.js';
 import { RunFolder } from '../runs/folder.js';
 import { assertSameJob } from '../runs/manifest.js';
 import { Dispatch, jobKeyOf, type DispatchContext } from './dispatch.js';
+import { newJobId } from './job-id.js';
 import { Job } from './job.js';
 import { Registry } from './registry.js';
 
 /** How many ended jobs are remembered for those who ask. Older ones are known by their folders. */
 const REMEMBERED_JOBS = 200;
-
-export function newJobId(): string {
-  return `job-${randomBytes(8).toString('hex')}`;
-}
+const MAX_ACTIVE_JOBS = 500;
 
 /** Holds the running jobs, and answers workers and submitters, whether they call it directly or over HTTP. */
 export class Scheduler implements WorkerApi, JobApi {
   readonly workers = new Registry<number>();
   readonly servers = new Registry<undefined>();
+  readonly totals = { steps: 0, episodes: 0, failedEpisodes: 0, revokedTasks: 0, endedJobs: 0, failedJobs: 0 };
   readonly #context: DispatchContext;
   readonly #byId = new Map<string, Dispatch>();
   readonly #byKey = new Map<string, Dispatch>();
@@ -35,7 +33,7 @@ export class Scheduler implements WorkerApi, JobApi {
     /** Absent for a scheduler that serves one local run. */
     private readonly clusterId?: string,
   ) {
-    this.#context = { queue, workers: this.workers, servers: this.servers, log };
+    this.#context = { queue, workers: this.workers, servers: this.servers, totals: this.totals, log };
   }
 
   /** Starts or resumes the job in `dir`. One that is running already goes on, if it is the same. */
@@ -44,6 +42,11 @@ export class Scheduler implements WorkerApi, JobApi {
     if (active?.job.covers(submission) && !active.over) return active.status;
     await active?.end('cancelled');
 
+    if (this.#byId.size >= MAX_ACTIVE_JOBS) {
+      throw new BusyError(
+        `The scheduler has ${MAX_ACTIVE_JOBS} unfinished jobs, which is its limit. Wait, or cancel some.`,
+      );
+    }
     const folder = await RunFolder.open(dir);
     const id = folder.recorded?.id ?? submission.id ?? newJobId();
     const job = new Job({ ...submission, id }, folder, this.clusterId, this.log);
@@ -63,6 +66,11 @@ export class Scheduler implements WorkerApi, JobApi {
     return dispatch.status;
   }
 
+  /** Whether the job is running, or ended lately. */
+  knows(jobId: string): boolean {
+    return this.#byId.has(jobId) || this.#ended.has(jobId);
+  }
+
   async status(jobId: string, waitMs = 0): Promise<schemas.JobStatus> {
     const dispatch = this.#byId.get(jobId);
     if (dispatch && waitMs > 0) await dispatch.waitForEnd(waitMs);
@@ -80,6 +88,18 @@ export class Scheduler implements WorkerApi, JobApi {
     return [...this.#byId.values()].map(({ job }) => job);
   }
 
+  get activeStatuses(): schemas.JobStatus[] {
+    return [...this.#byId.values()].map(({ status }) => status);
+  }
+
+  get threads(): number {
+    return this.workers.values.reduce((sum, threads) => sum + threads, 0);
+  }
+
+  get waitingTasks(): number {
+    return [...this.#byId.values()].reduce((sum, { waiting }) => sum + waiting.length, 0);
+  }
+
   /** Ends every job, because something that they all need is gone for good. */
   failJobs(cause: Error): void {
     for (const dispatch of this.#byId.values()) void dispatch.end('failed', cause);
@@ -91,8 +111,11 @@ export class Scheduler implements WorkerApi, JobApi {
     this.#fillAll();
   }
 
-  heartbeat({ workerId, threads, tasks, jobs }: schemas.Heartbeat): Promise<schemas.HeartbeatReply> {
-    if (this.workers.hear(workerId, threads)) {
+  heartbeat({ workerId, threads, tasks, jobs, leaving }: schemas.Heartbeat): Promise<schemas.HeartbeatReply> {
+    if (leaving) {
+      this.workers.delete(workerId);
+      for (const dispatch of this.#byId.values()) dispatch.release(workerId);
+    } else if (this.workers.hear(workerId, threads)) {
       this.log.info({ worker: workerId, threads }, 'Worker joined');
       this.#fillAll();
     }
@@ -103,16 +126,17 @@ export class Scheduler implements WorkerApi, JobApi {
       const job = this.#byKey.get(key)?.job;
       const directive = job?.traces.directive;
       if (directive) directives.push({ jobKey: key, directive });
+      this.totals.steps += steps;
       if (job) job.steps += steps;
       else ended.push(key);
     }
-    return Promise.resolve({ ended, directives, servers: this.servers.ids });
+    return Promise.resolve({ ended, directives, ...this.#news() });
   }
 
   claim(taskId: string, workerId: string): Promise<schemas.Assignment | null> {
     const dispatch = this.#ownerOf(taskId);
     const task = dispatch?.claim(taskId, workerId);
-    return Promise.resolve(task ? { task, job: dispatch!.job.assignment, servers: this.servers.ids } : null);
+    return Promise.resolve(task ? { task, job: dispatch!.job.assignment, ...this.#news() } : null);
   }
 
   async reportProbe(taskId: string, report: schemas.ProbeReport): Promise<void> {
@@ -142,6 +166,11 @@ export class Scheduler implements WorkerApi, JobApi {
     await Promise.all(this.#exports);
   }
 
+  #news(): schemas.ClusterNews {
+    const ranks = [...this.#byId.values()].flatMap(({ waiting }) => waiting[0]?.rank ?? []);
+    return { servers: this.servers.ids, waitingRank: ranks.length > 0 ? Math.max(...ranks) : undefined };
+  }
+
   #ownerOf(taskId: string): Dispatch | undefined {
     return this.#byKey.get(jobKeyOf(taskId));
   }
@@ -149,6 +178,8 @@ export class Scheduler implements WorkerApi, JobApi {
   #retire({ job, status }: Dispatch): void {
     this.#byId.delete(job.id);
     this.#byKey.delete(job.key);
+    this.totals.endedJobs++;
+    if (status.error) this.totals.failedJobs++;
     this.#ended.delete(job.id);
     this.#ended.set(job.id, status);
     if (this.#ended.size > REMEMBERED_JOBS) this.#ended.delete(this.#ended.keys().next().value!);

@@ -48,7 +48,8 @@ export type ToThread =
   | { type: 'stop' };
 
 export type FromThread =
-  | { type: 'hungry' }
+  /** It has room for a task whose rank is `above` this, which is -Infinity when none of its episodes waits. */
+  | { type: 'hungry'; above: number }
   | { type: 'progress'; tasks: { ticket: number; episodes: number }[]; jobs: { key: string; steps: number }[] }
   | { type: 'parcel'; jobKey: string; id: number; parcel: Parcel }
   | { type: 'probed'; ticket: number; report: ProbeReport }

@@ -39,7 +39,8 @@ export interface SupervisorEvents {
 export class Supervisor {
   /** In the order in which they came. */
   readonly held = new Set<Held>();
-  readonly #hungry = new Set<number>();
+  /** By thread, the rank above which it takes a task. */
+  readonly #hungry = new Map<number, number>();
   #pool: Pool;
   #caution: Caution = 'normal';
   #nextTicket = 0;
@@ -55,8 +56,9 @@ export class Supervisor {
     this.#pool = this.#startPool();
   }
 
-  get hungry(): boolean {
-    return this.#caution === 'normal' && this.#hungry.size > 0;
+  /** Whether some thread would take a task of this rank. */
+  wants(rank: number): boolean {
+    return this.#caution === 'normal' && this.#threadsFor(rank).length > 0;
   }
 
   add(assignment: Assignment): void {
@@ -82,7 +84,7 @@ export class Supervisor {
     if (this.#caution !== 'normal' && this.held.size === 0) return this.#replacePool('normal');
     for (const held of this.held) {
       if (held.thread === undefined) {
-        const thread = (held.thread = this.#leastBusyThread());
+        const thread = (held.thread = this.#leastBusyThread(held.task.rank));
         held.ticket = this.#nextTicket++;
         this.#hungry.delete(thread);
         this.#pool.send(thread, { type: 'work', work: held });
@@ -91,10 +93,15 @@ export class Supervisor {
     }
   }
 
-  #leastBusyThread(): number {
+  #threadsFor(rank: number): number[] {
+    return [...this.#hungry].flatMap(([thread, above]) => (above === -Infinity || rank > above ? thread : []));
+  }
+
+  #leastBusyThread(rank: number): number {
     const load = Array<number>(this.#pool.config.threads).fill(0);
     for (const { thread } of this.held) if (thread !== undefined) load[thread]!++;
-    const candidates = this.#hungry.size > 0 ? [...this.#hungry] : [...load.keys()];
+    const hungry = this.#threadsFor(rank);
+    const candidates = hungry.length > 0 ? hungry : [...load.keys()];
     return candidates.reduce((best, thread) => (load[thread]! < load[best]! ? thread : best));
   }
 
@@ -102,7 +109,7 @@ export class Supervisor {
     switch (message.type) {
       case 'hungry':
         this.#failedStarts = 0;
-        this.#hungry.add(thread);
+        this.#hungry.set(thread, message.above);
         return this.events.hungry();
       case 'progress':
         for (const { ticket, episodes } of message.tasks)

@@ -52,9 +52,10 @@ export class ThreadJob {
     this.#recorder = mode === 'off' ? undefined : new FlightRecorder({ mode, slowMs, deliver });
   }
 
-  /** Whether it has work that it has not begun. */
-  get busy(): boolean {
-    return this.#preparing > 0 || this.#rollout?.backlog.empty === false;
+  /** The rank that a task must beat to be taken before this job's work that has not begun. */
+  get backlogRank(): number {
+    if (this.#preparing > 0) return Infinity;
+    return this.#rollout?.backlog.empty === false ? this.#job.settings.priority : -Infinity;
   }
 
   progress(): { ticket: number; episodes: number }[] {

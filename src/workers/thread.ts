@@ -24,7 +24,7 @@ class Thread {
   readonly #cursor: Cursor;
   readonly #timer = setInterval(() => this.#report(), REPORT_MS);
   #nextDelivery = 0;
-  #hungry = false;
+  #hungryAbove = Infinity;
 
   constructor(
     private readonly task: ThreadTask,
@@ -61,7 +61,7 @@ class Thread {
   async #work(work: Work): Promise<void> {
     const { ticket, task, servers } = work;
     const { key } = work.job;
-    this.#hungry = false;
+    this.#hungryAbove = Infinity;
     this.#inference.setServers(servers);
     const job =
       this.#jobs.get(key) ??
@@ -92,10 +92,11 @@ class Thread {
 
   /** Asks for another shard as soon as every episode has a slot, so that a slot is never left waiting for the queue. */
   #checkHunger(): void {
-    if (this.#hungry) return;
-    for (const job of this.#jobs.values()) if (job.busy) return;
-    this.#hungry = true;
-    this.#send({ type: 'hungry' });
+    let above = -Infinity;
+    for (const job of this.#jobs.values()) above = Math.max(above, job.backlogRank);
+    if (above >= this.#hungryAbove) return;
+    this.#hungryAbove = above;
+    this.#send({ type: 'hungry', above });
   }
 
   #deliver(jobKey: string, parcel: Parcel): Promise<void> {

@@ -3,18 +3,26 @@ import { EventEmitter, once } from 'node:events';
 import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { HEARTBEAT_MS, type TaskSource, type WorkerApi } from '../api/contract.js';
-import { messageOf } from '../core/errors.js';
+import { errorToData, messageOf } from '../core/errors.js';
 import type { Log } from '../core/log.js';
 import { encodeEpisodes } from '../runs/episode-file.js';
 import { JobOutput } from './job-output.js';
 import type { Parcel, ThreadConfig } from './messages.js';
 import { Supervisor, type Held, type Outcome } from './supervisor.js';
 
+const DRAIN_POLL_MS = 50;
+
 export interface WorkerOptions extends Pick<ThreadConfig, 'threads' | 'token' | 'envRoot' | 'confined'> {
   api: WorkerApi;
   tasks: TaskSource;
   scratchDir: string;
   log: Log;
+  /** Throws for an environment that this worker may not load. */
+  vet?: (env: string) => void;
+  /** How long `close` lets the tasks in hand finish. */
+  drainMs?: number;
+  /** Called whenever the scheduler answers. */
+  onAlive?: () => void;
   /** Called if the worker cannot go on. */
   onBroken(error: Error): void;
 }
@@ -33,7 +41,9 @@ export class Worker {
   readonly #closingJobs = new Set<Promise<unknown>>();
   readonly #events = new EventEmitter();
   readonly #stop = new AbortController();
+  readonly #drain = new AbortController();
   #servers = '';
+  #waitingRank = -Infinity;
   #troubled = false;
 
   constructor(private readonly options: WorkerOptions) {
@@ -53,20 +63,28 @@ export class Worker {
       },
       log,
     );
-    void this.#repeat(() => this.#beat().then(() => this.#pause()));
-    void this.#repeat(() => this.#takeTask());
+    void this.#repeat(this.#stop.signal, () => this.#beat().then(() => this.#pause()));
+    void this.#repeat(this.#drain.signal, () => this.#takeTask());
   }
 
   async close(): Promise<void> {
+    const { api, threads, drainMs = 0 } = this.options;
+    this.#drain.abort();
+    const deadlineMs = performance.now() + drainMs;
+    while (this.#supervisor.held.size + this.#landing.size > 0 && performance.now() < deadlineMs)
+      await sleep(DRAIN_POLL_MS);
     this.#stop.abort();
+    const left = api
+      .heartbeat({ workerId: this.id, threads, tasks: [], jobs: [], leaving: true })
+      .catch(() => undefined);
     for (const key of this.#jobs.keys()) this.#closeJob(key);
-    await Promise.all([this.#supervisor.close(), ...this.#closingJobs]);
+    await Promise.all([left, this.#supervisor.close(), ...this.#closingJobs]);
   }
 
-  async #repeat(work: () => Promise<void>): Promise<void> {
-    while (!this.#stop.signal.aborted) {
+  async #repeat(until: AbortSignal, work: () => Promise<void>): Promise<void> {
+    while (!until.aborted) {
       await work().catch((error: unknown) => {
-        this.#complain(error);
+        if (!until.aborted) this.#complain(error);
         return this.#pause();
       });
     }
@@ -77,13 +95,19 @@ export class Worker {
   }
 
   async #takeTask(): Promise<void> {
-    const { api, tasks, log } = this.options;
-    const { signal } = this.#stop;
-    while (!this.#supervisor.hungry) await once(this.#events, 'hungry', { signal });
+    const { api, tasks, vet, log } = this.options;
+    const { signal } = this.#drain;
+    while (!this.#supervisor.wants(this.#waitingRank)) await once(this.#events, 'hungry', { signal });
     const task = await tasks.take(signal);
     const assignment = task && !signal.aborted && (await api.claim(task.id, this.id));
     if (!assignment || signal.aborted) return;
-    const { key } = assignment.job;
+    const { key, settings } = assignment.job;
+    this.#waitingRank = assignment.waitingRank ?? -Infinity;
+    try {
+      vet?.(settings.env);
+    } catch (error) {
+      return api.refuse(task.id, errorToData(error));
+    }
     if (!this.#jobs.has(key)) this.#jobs.set(key, new JobOutput(assignment, this.id, api, log));
     this.#supervisor.add(assignment);
   }
@@ -94,10 +118,18 @@ export class Worker {
     const tasks = held.map(({ task, episodesDone }) => ({ id: task.id, episodes: episodesDone }));
     const jobs = [...this.#jobs].map(([key, { steps }]) => ({ key, steps }));
     for (const job of this.#jobs.values()) job.steps = 0;
-    const { ended, directives, servers } = await api.heartbeat({ workerId: this.id, threads, tasks, jobs });
+    const { ended, directives, servers, waitingRank } = await api.heartbeat({
+      workerId: this.id,
+      threads,
+      tasks,
+      jobs,
+    });
     if (this.#stop.signal.aborted) return;
     if (this.#troubled) log.info({}, 'In touch with the scheduler again');
     this.#troubled = false;
+    this.options.onAlive?.();
+    this.#waitingRank = waitingRank ?? -Infinity;
+    this.#events.emit('hungry');
     for (const key of ended) {
       this.#supervisor.dropJob(key);
       this.#closeJob(key);

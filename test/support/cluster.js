@@ -66,9 +66,9 @@ export class Cluster {
     this.inference = await this.#start(['inference', '--scheduler', this.url, ...flags], 'Inference server listening');
   }
 
-  async startWorker(envs = this.envs) {
+  async startWorker(envs = this.envs, ...flags) {
     const args = ['worker', '--scheduler', this.url, '--redis', this.redis.url, '--threads', '1', '--envs', envs];
-    const worker = await this.#start(args, 'Worker started');
+    const worker = await this.#start([...args, ...flags], 'Worker started');
     const { worker: id } = await logged(worker, 'Worker started');
     await until(async () => (await this.get('cluster')).workers.some((known) => known.id === id), 'a worker to join');
     this.workers.push(worker);

@@ -1,0 +1,22 @@
+import type { RunSummary } from '../analysis/summary.js';
+import type { FollowOptions } from '../launch/follow.js';
+import { EXIT, print } from './output.js';
+
+/** Shows a job's progress, and then its result. */
+export async function watch(
+  json: boolean | undefined,
+  start: (options: FollowOptions) => Promise<RunSummary>,
+): Promise<void> {
+  const [{ Progress }, { explainEnding, resultTable }] = await Promise.all([
+    import('./progress.js'),
+    import('./result.js'),
+  ]);
+  const progress = new Progress();
+  const summary = await start({
+    onProgress: (status) => progress.show(status),
+    onWarning: (message) => progress.note(message),
+  }).finally(() => progress.stop());
+  process.exitCode = summary.status === 'completed' ? EXIT.done : EXIT.failed;
+  await print(json ? `${JSON.stringify(summary)}\n` : resultTable(summary));
+  explainEnding(summary);
+}
