@@ -19,7 +19,7 @@ import { cpus } from 'node:os';
 import { join } from 'node:path';
 
 /** Raise it when what is stored, or how it is worked out, changes. */
-const FORMAT = 2;
+const FORMAT = 3;
 const MAX_ENTRIES = 16;
 const MAX_BYTES = 4 * 2 ** 30;
 /** A draft this old was left by a server that was killed. */

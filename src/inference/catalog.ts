@@ -38,6 +38,7 @@ export interface CatalogOptions {
   lanes: Lanes;
   log: Log;
   locate(hash: string): Promise<string>;
+  release: ((hash: string) => void) | undefined;
   nextBatchId(): string;
 }
 
@@ -67,7 +68,7 @@ export class Catalog {
     return actual === undefined ? undefined : this.#residents.get(keyOf(hash, actual));
   }
 
-  async load(hash: string, device: string): Promise<ServedPolicy<PolicyDescription>> {
+  async load(hash: string, device: string, like?: string): Promise<ServedPolicy<PolicyDescription>> {
     checkDeviceName(device);
     const actual = this.#actualDevice(device);
     if (actual === undefined) {
@@ -78,8 +79,9 @@ export class Catalog {
     }
     const startMs = clockMs();
     const timings: Timing[] = [];
-    const policy = await (actual === 'auto' ? this.#choose(hash, timings) : this.#ensure(hash, actual, timings));
+    const policy = await (actual === 'auto' ? this.#choose(hash, timings) : this.#ensure(hash, actual, timings, like));
     policy.idleTicks = 0;
+    policy.onIdle = undefined;
     const { batching, reproducible, notes, rowMs } = policy.loaded.plan;
     return {
       hash,
@@ -92,6 +94,15 @@ export class Catalog {
       rowMs,
       load: timings.map((timing) => ({ ...timing, startMs: timing.startMs - startMs })),
     };
+  }
+
+  /** Releases the policy as soon as no request waits for it. */
+  async unload(hash: string, device: string): Promise<void> {
+    await this.#loading.get(keyOf(hash, this.#actualDevice(device) ?? device))?.catch(() => undefined);
+    const policy = this.find(hash, device);
+    if (!policy) return;
+    if (policy.idle) this.#release(policy);
+    else policy.onIdle = () => this.#release(policy);
   }
 
   tick(): void {
@@ -134,9 +145,14 @@ export class Catalog {
     });
   }
 
-  async #ensure(hash: string, device: string, timings: Timing[]): Promise<Resident> {
+  async #ensure(hash: string, device: string, timings: Timing[], like?: string): Promise<Resident> {
     const key = keyOf(hash, device);
-    return this.#residents.get(key) ?? this.#once(key, () => this.#loadNow(hash, device, timings));
+    try {
+      return this.#residents.get(key) ?? (await this.#once(key, () => this.#loadNow(hash, device, timings, like)));
+    } catch (error) {
+      this.#releaseFolder(hash);
+      throw error;
+    }
   }
 
   #once(key: string, load: () => Promise<Resident>): Promise<Resident> {
@@ -145,7 +161,7 @@ export class Catalog {
     return loading;
   }
 
-  async #loadNow(hash: string, device: string, timings: Timing[]): Promise<Resident> {
+  async #loadNow(hash: string, device: string, timings: Timing[], like: string | undefined): Promise<Resident> {
     const { cpuLanes, cacheDir, log } = this.options;
     const dir = await timed(timings, 'fetch', () => this.options.locate(hash));
     const bytes = await bytesIn(dir);
@@ -156,6 +172,8 @@ export class Catalog {
     }
     const order = { key: keyOf(hash, device), hash, dir, bytes, device, threads: cpuLanes, cacheDir };
     const load = (): Promise<Resident> => {
+      const earlier = like === undefined ? undefined : this.#residents.get(keyOf(like, device));
+      if (earlier && bytes < 2 * earlier.order.bytes) return earlier.pool.load(order, earlier);
       if (device === 'cpu' && bytes < SHARED_BYTES) return this.#shared.load(order);
       const pool = new Pool(device === 'cpu' ? cpuLanes : GPU_LANES, this.#poolOptions);
       this.#ownPools.add(pool);
@@ -185,18 +203,27 @@ export class Catalog {
     const all = [...this.#residents.values()];
     let ownPools = all.filter(({ pool }) => pool !== this.#shared).length;
     for (const policy of all.sort((a, b) => b.idleTicks - a.idleTicks)) {
-      const { key, hash, device } = policy.order;
       const expired = policy.idleTicks >= ticksFor(this.options.idleMs);
       if (!expired && policy.idleTicks < IN_USE_TICKS) return;
       const own = policy.pool !== this.#shared;
       const crowded = this.#residents.size > MAX_POLICIES || (own && ownPools > MAX_OWN_POOLS);
       if (!expired && !crowded && this.#heldBytes() + neededBytes <= this.options.memoryBytes) continue;
       if (own) ownPools--;
-      this.#residents.delete(key);
-      if (this.#choices.get(hash) === policy) this.#choices.delete(hash);
-      policy.pool.release(policy);
-      this.options.log.info({ hash, device }, 'Released a policy');
+      this.#release(policy);
     }
+  }
+
+  #release(policy: Resident): void {
+    const { key, hash, device } = policy.order;
+    this.#residents.delete(key);
+    if (this.#choices.get(hash) === policy) this.#choices.delete(hash);
+    void policy.pool.release(policy).then(() => this.#releaseFolder(hash));
+    this.options.log.info({ hash, device }, 'Released a policy');
+  }
+
+  #releaseFolder(hash: string): void {
+    const keys = [...this.#residents.keys(), ...this.#loading.keys()];
+    if (!keys.some((key) => key.startsWith(keyOf(hash, '')))) this.options.release?.(hash);
   }
 }
 

@@ -33,6 +33,7 @@ export interface InferenceClientOptions {
 interface Waiter {
   hash: string;
   device: string;
+  like?: string | undefined;
   ticks: number;
   loadingTicks: number;
   resolve(server: Server, policy: Served): void;
@@ -69,12 +70,21 @@ export class InferenceClient implements Inference<PolicyDescription> {
     this.#settle();
   }
 
-  /** @throws NoServerError when no server can be reached in time. */
-  load(hash: string, device: string): Promise<Served> {
+  /**
+   * `like` names a policy with the same graph and other weights. Where that one is loaded, its checks are not repeated.
+   *
+   * @throws NoServerError when no server can be reached in time.
+   */
+  load(hash: string, device: string, like?: string): Promise<Served> {
     for (const server of this.#servers) server.forget(hash, device);
     return new Promise((resolve, reject) =>
-      this.#wait({ hash, device, ticks: 0, loadingTicks: 0, resolve: (_, policy) => resolve(policy), reject }),
+      this.#wait({ hash, device, like, ticks: 0, loadingTicks: 0, resolve: (_, policy) => resolve(policy), reject }),
     );
+  }
+
+  /** Has every server release the policy once nothing waits for it. A later request, from any client, loads it anew. */
+  unload(hash: string, device: string): void {
+    for (const server of this.#servers) server.unload(hash, device);
   }
 
   /** Its `send` rejects with a ModelError when the model fails on its rows, and with a NoServerError when none answers. */
@@ -163,7 +173,7 @@ export class InferenceClient implements Inference<PolicyDescription> {
 
   #try(waiter: Waiter): void {
     if (this.#closed) return this.#fail(waiter, new NoServerError('The inference client was closed.'));
-    const offers = this.#servers.map((server) => server.offer(waiter.hash, waiter.device));
+    const offers = this.#servers.map((server) => server.offer(waiter.hash, waiter.device, waiter.like));
     if (offers.length > 0 && offers.every((offer) => offer instanceof Error)) return this.#fail(waiter, offers[0]!);
     // A server picks a GPU only where that beats its CPU, so for `auto` a GPU's answer is worth waiting for.
     let index = offers.findIndex((offer) => isServed(offer) && offer.device !== 'cpu');
@@ -187,7 +197,7 @@ export class InferenceClient implements Inference<PolicyDescription> {
   #tick(): void {
     for (const server of this.#servers) server.tick();
     for (const waiter of this.#waiters) {
-      const offers = this.#servers.map((server) => server.offer(waiter.hash, waiter.device));
+      const offers = this.#servers.map((server) => server.offer(waiter.hash, waiter.device, waiter.like));
       // A slow load is no outage, so it has a longer limit of its own.
       const loading = offers.includes('loading');
       const limitMs = loading ? LOAD_MS : this.#waitMs;

@@ -29,7 +29,8 @@ export interface Service {
   log: Log;
   /** Of the requests that are unanswered, on all connections. */
   heldBytes: number;
-  load(hash: string, device: string, id: number, asker: Asker): void;
+  load(header: Extract<ClientHeader, { type: 'load' }>, asker: Asker): void;
+  unload(hash: string, device: string): void;
   forward(message: Message<ForwardHeader>, asker: Asker): void;
 }
 
@@ -87,10 +88,13 @@ export class Connection {
     if (this.#state === 'refused') return;
     if (this.#state === 'unknown') return this.#greet(header);
     if (header.type === 'hello' || !isWellFormed(message)) {
-      throw new WireError(`Expected a load or forward request, but got a malformed "${header.type.slice(0, 40)}".`);
+      throw new WireError(
+        `Expected a load, unload or forward request, but got a malformed "${header.type.slice(0, 40)}".`,
+      );
     }
+    if (header.type === 'unload') return this.service.unload(header.hash, header.device);
     const asker = this.#hold(message.bytes.length + OVERHEAD_BYTES);
-    if (header.type === 'load') this.service.load(header.hash, header.device, header.id, asker);
+    if (header.type === 'load') this.service.load(header, asker);
     else this.service.forward(message as Message<ForwardHeader>, asker);
   }
 
@@ -154,7 +158,7 @@ export class Connection {
 function isWellFormed({ header, tensors }: Message): boolean {
   const { id, hash, device, rows = 0, outputs } = header as Partial<ForwardHeader>;
   if (typeof id !== 'number' || typeof hash !== 'string' || typeof device !== 'string') return false;
-  if (header.type !== 'forward') return header.type === 'load';
+  if (header.type !== 'forward') return header.type === 'load' || header.type === 'unload';
   return (
     Number.isInteger(rows) &&
     rows >= 1 &&

@@ -80,5 +80,5 @@ export async function examine(
     if (imprecise) plan.notes.push(`${imprecise} Part of the graph may be in half precision.`);
   }
   const speed = await timed(timings, 'warm-up', () => warmUp(session, plan.batching, reference));
-  return { session, plan: { ...plan, ...speed }, reference };
+  return { session, plan: { ...plan, ...speed, shapes: reference.shapes }, reference };
 }

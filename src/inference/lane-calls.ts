@@ -11,6 +11,8 @@ export interface Plan extends Pick<ServedPolicy<unknown>, 'batching' | 'reproduc
   oneRowMs: number;
   /** The threads that share a pass. */
   threads: number;
+  /** Of a row of each output, once measured. */
+  shapes?: (readonly number[])[];
 }
 
 export interface LoadOrder {
@@ -24,12 +26,15 @@ export interface LoadOrder {
   /** The most threads that a pass may use. */
   threads: number;
   cacheDir: string | undefined;
-  plan?: Plan;
+  /** From an earlier load. It is used only if the graph proves to be the same, whatever its weights. */
+  known?: Pick<Loaded, 'plan' | 'structure'>;
 }
 
 export interface Loaded {
   description: PolicyDescription;
   plan: Plan;
+  /** A digest of the graph without its weights. */
+  structure: string;
   /** Timed on `clockMs`. */
   timings: Timing[];
   /** For the server's log. */

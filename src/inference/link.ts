@@ -57,8 +57,8 @@ export class Link<D> {
   }
 
   /** Says where the policy stands, and takes the next step towards having it loaded. */
-  offer(hash: string, device: string): Offer<D> {
-    if (this.#state === 'ready') return this.#offers.get(keyOf(hash, device)) ?? this.#load(hash, device);
+  offer(hash: string, device: string, like?: string): Offer<D> {
+    if (this.#state === 'ready') return this.#offers.get(keyOf(hash, device)) ?? this.#load(hash, device, like);
     if (this.#refusal) return this.#refusal;
     if (this.#state === 'idle') this.#connect();
     return this.trouble ? 'down' : 'connecting';
@@ -68,6 +68,12 @@ export class Link<D> {
   forget(hash: string, device: string): void {
     const key = keyOf(hash, device);
     if (this.#offers.get(key) !== 'loading') this.#offers.delete(key);
+  }
+
+  unload(hash: string, device: string): void {
+    this.forget(hash, device);
+    if (this.#state !== 'ready') return;
+    this.#channel!.send(createMessage({ type: 'unload', id: this.options.nextId(), hash, device }));
   }
 
   forgetRefusals(): void {
@@ -105,11 +111,11 @@ export class Link<D> {
     this.#channel.send(createMessage({ type: 'hello', version: WIRE_VERSION, token: this.options.token }));
   }
 
-  #load(hash: string, device: string): 'loading' {
+  #load(hash: string, device: string, like: string | undefined): 'loading' {
     const key = keyOf(hash, device);
     if (this.#offers.size >= REMEMBERED_POLICIES) this.#offers.delete(this.#offers.keys().next().value!);
     this.#offers.set(key, 'loading');
-    this.ask(createMessage({ type: 'load', id: this.options.nextId(), hash, device }), (answer) => {
+    this.ask(createMessage({ type: 'load', id: this.options.nextId(), hash, device, like }), (answer) => {
       if (answer?.header.type === 'error') {
         this.#offers.set(key, errorFromData(answer.header.error));
       } else if (answer?.header.type === 'loaded') {

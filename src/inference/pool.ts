@@ -38,6 +38,8 @@ export class Resident {
   usedMs = 0;
   /** Whether a request has had to wait for a lane since the last tick. */
   waited = false;
+  /** Called whenever its last request has been answered. */
+  onIdle: (() => void) | undefined;
 
   constructor(
     readonly order: LoadOrder,
@@ -45,6 +47,10 @@ export class Resident {
     readonly pool: Pool,
     public maxLanes: number,
   ) {}
+
+  get idle(): boolean {
+    return this.queue.rows + this.runningRows === 0;
+  }
 }
 
 /** Some lanes, and the policies that they serve. It forms the batches, and adds lanes as the load calls for them. */
@@ -65,14 +71,18 @@ export class Pool {
     return this.#lanes.size === 0;
   }
 
-  async load(order: LoadOrder): Promise<Resident> {
-    const lane = this.#laneForLoading();
+  /** A new version of `like` takes its plan and its lanes: that costs them little, and starts no thread. */
+  async load(order: LoadOrder, like?: Resident): Promise<Resident> {
+    const inherited = [...(like?.holders ?? [])].sort((a, b) => Number(a.busy) - Number(b.busy));
+    const lane = inherited.shift() ?? this.#laneForLoading();
     try {
-      const loaded = await lane.call('load', order);
+      const loaded = await lane.call('load', like ? withPlanOf(like, order) : order);
       // Threads that share a pass already use the cores that further lanes would.
       const policy = new Resident(order, loaded, this, loaded.plan.threads > 1 ? 1 : this.maxLanes);
       policy.holders.add(lane);
       this.#policies.add(policy);
+      for (const other of inherited.slice(0, policy.maxLanes - 1))
+        if (this.#lanes.has(other)) this.#copy(policy, other);
       return policy;
     } finally {
       this.#shed();
@@ -81,10 +91,10 @@ export class Pool {
   }
 
   /** Only for a policy with no request waiting or running. */
-  release(policy: Resident): void {
+  async release(policy: Resident): Promise<void> {
     this.#policies.delete(policy);
     this.options.lanes.shortcut.release(policy.order.key);
-    for (const lane of policy.holders) this.#drop(policy, lane);
+    await Promise.all([...policy.holders].map((lane) => this.#drop(policy, lane)));
   }
 
   push(policy: Resident, message: Message<ForwardHeader>, asker: Asker): void {
@@ -112,9 +122,10 @@ export class Pool {
     for (const policy of this.#policies) {
       if (busy && policy.waited) this.#spread(policy);
       policy.waited = policy.queue.rows > 0;
-      policy.idleTicks = policy.queue.rows + policy.runningRows > 0 ? 0 : policy.idleTicks + 1;
+      policy.idleTicks = policy.idle ? policy.idleTicks + 1 : 0;
       for (const lane of policy.holders) {
-        if (policy.holders.size > 1 && !lane.busy && this.#lanes.get(lane)! > IDLE_LANE_TICKS) this.#drop(policy, lane);
+        if (policy.holders.size > 1 && !lane.busy && this.#lanes.get(lane)! > IDLE_LANE_TICKS)
+          void this.#drop(policy, lane);
       }
     }
     this.#shed();
@@ -145,7 +156,7 @@ export class Pool {
 
   #copy(policy: Resident, lane: Lane): void {
     policy.holders.add(lane);
-    void lane.call('load', { ...policy.order, plan: policy.loaded.plan }).then(
+    void lane.call('load', withPlanOf(policy, policy.order)).then(
       () => this.#dispatch(),
       (error) => {
         policy.holders.delete(lane);
@@ -156,10 +167,10 @@ export class Pool {
     );
   }
 
-  #drop(policy: Resident, lane: Lane): void {
+  #drop(policy: Resident, lane: Lane): Promise<void> {
     policy.holders.delete(lane);
     const dispatch = (): void => this.#dispatch();
-    void lane.call('release', policy.order.key).then(dispatch, dispatch);
+    return lane.call('release', policy.order.key).then(dispatch, dispatch);
   }
 
   /** Gives back the lanes that hold nothing. */
@@ -176,8 +187,7 @@ export class Pool {
     const { shortcut } = this.options.lanes;
     for (const policy of this.#policies) {
       const { queue, order, loaded } = policy;
-      if (queue.rows > 0 && shortcut.accepts(order, loaded.plan, queue.rows))
-        void this.#run(policy, shortcut, Infinity);
+      if (queue.rows > 0 && shortcut.accepts(order, loaded, queue.rows)) void this.#run(policy, shortcut, Infinity);
     }
     for (const lane of this.#lanes.keys()) {
       while (!lane.busy) {
@@ -226,7 +236,12 @@ export class Pool {
     // The lane gets its next batch before the answers are written, which takes a system call each.
     this.#dispatch();
     batch.forEach(({ asker }, index) => asker.answer({ bytes: answers[index]! }));
+    if (policy.idle) policy.onIdle?.();
   }
+}
+
+function withPlanOf({ loaded: { plan, structure } }: Resident, order: LoadOrder): LoadOrder {
+  return { ...order, known: { plan, structure } };
 }
 
 /** An even share of all the policy's work, so that no lane takes everything just before another frees up. */

@@ -3,6 +3,7 @@
  *
  *   hello               →  welcome | refused
  *   load                →  loaded | error
+ *   unload
  *   forward + tensors   →  outputs + tensors | failed | unloaded | error
  *                          alive, at every heartbeat
  */
@@ -25,7 +26,8 @@ export interface ForwardHeader {
 
 export type ClientHeader =
   | { type: 'hello'; version: number; token: string }
-  | { type: 'load'; id: number; hash: string; device: string }
+  | { type: 'load'; id: number; hash: string; device: string; like?: string | undefined }
+  | { type: 'unload'; id: number; hash: string; device: string }
   | ForwardHeader;
 
 export type AnswerHeader<D = unknown> =

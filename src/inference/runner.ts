@@ -1,5 +1,7 @@
+import { createHash } from 'node:crypto';
 import type { Tensor } from '../core/tensors.js';
 import { readModel, type GraphSource, type Model } from '../policy/model.js';
+import { decodeModel, ELEMENT_TYPES, encodeModel, tensorsIn } from '../policy/onnx.js';
 import { CacheEntry } from './cache.js';
 import { examine, graphFor, planFor, type Findings } from './examine.js';
 import { timed, type Loaded, type LoadOrder, type Plan } from './lane-calls.js';
@@ -14,13 +16,6 @@ const CACHED_BYTES = 2 ** 24;
 /** From here on, reading the weights is much of a pass, and it pays for all cores to share one reading. */
 const THREADED_BYTES = 2 ** 26;
 const MAX_SHAPES = 32;
-
-/** What loading finds out, and the cache keeps. */
-interface Facts {
-  plan: Plan;
-  /** Of a row of each output. */
-  shapes?: (readonly number[])[] | undefined;
-}
 
 /** One policy on one lane. */
 export class Runner {
@@ -37,10 +32,12 @@ export class Runner {
     const { timings } = this.#sessions;
     try {
       this.model = await timed(timings, 'read', () => readModel(this.order.dir));
-      const { plan, shapes } = await this.#prepare();
+      const structure = structureOf(this.model);
+      const { known } = this.order;
+      const plan = await this.#prepare(known?.structure === structure ? known.plan : undefined);
       const { description } = this.model;
-      const outputs = description.outputs.map((output, i) => ({ ...output, shape: shapes?.[i] ?? output.shape }));
-      return { description: { ...description, outputs }, plan, timings, warnings: this.#warnings };
+      const outputs = description.outputs.map((output, i) => ({ ...output, shape: plan.shapes?.[i] ?? output.shape }));
+      return { description: { ...description, outputs }, plan, structure, timings, warnings: this.#warnings };
     } catch (error) {
       await this.release();
       throw error;
@@ -68,25 +65,23 @@ export class Runner {
     return this.#sessions.release();
   }
 
-  async #prepare(): Promise<Facts> {
+  async #prepare(known: Plan | undefined): Promise<Plan> {
     const { model, order } = this;
-    const { device, cacheDir, plan } = order;
+    const { device, cacheDir } = order;
     if (model.inputs.some(({ shape }) => shape.includes(-1))) {
       await this.#sessions.of(model.single, device);
-      return {
-        plan: planFor(model, device, { batching: model.batched ? 'padded' : 'single', reason: model.unbatchable }),
-      };
+      return planFor(model, device, { batching: model.batched ? 'padded' : 'single', reason: model.unbatchable });
     }
     const identity = [RUNTIME_VERSION, order.hash, `${order.threads}`, model.single.bytes, model.batched?.bytes ?? ''];
     const cacheable = cacheDir && device === 'cpu' && order.bytes >= CACHED_BYTES;
-    const cache = cacheable ? new CacheEntry<Facts>(cacheDir, identity) : undefined;
+    const cache = cacheable ? new CacheEntry<Plan>(cacheDir, identity) : undefined;
     try {
-      const facts = cache?.read();
-      if (facts) return await this.#reopen('open cached', cache!.modelPath, facts);
+      const cached = cache?.read();
+      if (cached) return await this.#reopen('open cached', cache!.modelPath, cached);
     } catch (error) {
       this.#warnings.push(`A cached model could not be read, and is made again: ${causeOf(error)}`);
     }
-    if (plan) return this.#reopen('create', graphFor(model, plan.batching), { plan });
+    if (known) return this.#reopen('create', graphFor(model, known.batching), known);
 
     const findings = await examine(model, model.inputs, order, this.#sessions);
     await this.#sessions.release(findings.session);
@@ -94,7 +89,7 @@ export class Runner {
     const best =
       (cache && (await this.#save(cache, graph, findings))) ?? (await this.#withThreads(graph, findings)) ?? findings;
     await this.#serve(best.session, best.plan);
-    return { plan: best.plan, shapes: best.reference?.shapes };
+    return best.plan;
   }
 
   async #serve(session: Session, { batching, passRows }: Plan): Promise<Passes> {
@@ -103,8 +98,7 @@ export class Runner {
   }
 
   /** Opens a graph that has been examined before. */
-  async #reopen(timingName: string, source: GraphSource | string, facts: Facts): Promise<Facts> {
-    const { plan } = facts;
+  async #reopen(timingName: string, source: GraphSource | string, plan: Plan): Promise<Plan> {
     const session = await this.#sessions.create(timingName, source, {
       device: this.order.device,
       threads: plan.threads,
@@ -114,11 +108,11 @@ export class Runner {
     const rows = sampleRows(this.model.inputs, 1, 'binary');
     // A model that fails on this row may well run on real ones.
     await timed(this.#sessions.timings, 'warm-up', () => passes.run([rows], names).catch(() => undefined));
-    return facts;
+    return plan;
   }
 
   /** Caches the optimised model and changes to that copy. A cache that fails only makes the next load slower. */
-  async #save(cache: CacheEntry<Facts>, graph: GraphSource, findings: Findings): Promise<Findings | undefined> {
+  async #save(cache: CacheEntry<Plan>, graph: GraphSource, findings: Findings): Promise<Findings | undefined> {
     let copy: Findings | undefined;
     try {
       await cache.write(async (saveAs) => {
@@ -126,7 +120,7 @@ export class Runner {
         await this.#sessions.release(findings.session);
         copy = (await this.#withThreads(saveAs, findings)) ?? (await this.#ifSame(saveAs, 1, findings));
         if (!copy) throw new Error('its copy could not be shown to give the same results');
-        return { plan: copy.plan, shapes: copy.reference?.shapes };
+        return copy.plan;
       });
     } catch (error) {
       this.#warnings.push(`The optimised model could not be cached: ${causeOf(error)}`);
@@ -151,4 +145,20 @@ export class Runner {
     );
     return same ? { session, plan: { ...plan, threads }, reference } : undefined;
   }
+}
+
+/** Integer constants stay in, as they hold shapes and axes. */
+function structureOf({ single, batched }: Model): string {
+  const model = decodeModel((batched ?? single).bytes);
+  for (const tensor of tensorsIn(model)) {
+    if (tensor.dataType !== ELEMENT_TYPES.float32 && tensor.dataType !== ELEMENT_TYPES.float16) continue;
+    delete tensor.rawData;
+    delete tensor.floatData;
+    delete tensor.externalData;
+  }
+  const outline = encodeModel({ ...model, metadataProps: [] });
+  return createHash('sha256')
+    .update(batched ? 'many' : 'one')
+    .update(outline)
+    .digest('hex');
 }

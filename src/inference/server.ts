@@ -41,6 +41,8 @@ export interface InferenceServerOptions {
   passTimeoutMs?: number;
   /** Gives the folder of a policy's bundle, which must stay there while the policy is loaded. */
   locate: (hash: string) => Promise<string>;
+  /** Called once a policy that was located is loaded on no device, so that its folder can go. */
+  release?: (hash: string) => void;
   log: Log;
 }
 
@@ -78,6 +80,7 @@ export async function startInferenceServer(options: InferenceServerOptions): Pro
     lanes,
     log,
     locate: options.locate,
+    release: options.release,
     nextBatchId: () => `${serverId}-${++batches}`,
   });
   const service = serviceOf(catalog, token, log);
@@ -118,8 +121,9 @@ function serviceOf(catalog: Catalog, token: string, log: Log): Service {
     token,
     log,
     heldBytes: 0,
-    load(hash, device, id, asker) {
-      catalog.load(hash, device).then(
+    unload: (hash, device) => void catalog.unload(hash, device),
+    load({ id, hash, device, like }, asker) {
+      catalog.load(hash, device, like).then(
         (policy) => asker.answer(createMessage({ type: 'loaded', id, policy })),
         (error) => asker.answer(createMessage({ type: 'error', id, error: errorToData(error) })),
       );

@@ -1,4 +1,4 @@
-import type { BatchOrder, BatchResult, LaneCall, LoadOrder, Plan } from './lane-calls.js';
+import type { BatchOrder, BatchResult, LaneCall, Loaded, LoadOrder } from './lane-calls.js';
 import type { LaneWork } from './lane-work.js';
 
 /** Waking a lane, and being woken by it, takes about this long. */
@@ -17,7 +17,7 @@ export class Shortcut {
   readonly #states = new Map<string, number | 'loading' | 'ready'>();
 
   /** Whether to run these rows here. It learns from being asked which policies to load. */
-  accepts(order: LoadOrder, plan: Plan, rows: number): boolean {
+  accepts(order: LoadOrder, { plan, structure }: Loaded, rows: number): boolean {
     const measured = plan.oneRowMs > 0 && plan.batching !== 'single' && order.device === 'cpu';
     if (!measured || plan.oneRowMs + rows * plan.rowMs > HOP_MS) return false;
     const state = this.#states.get(order.key) ?? 0;
@@ -25,7 +25,7 @@ export class Shortcut {
     this.#states.set(order.key, state < BATCHES_BEFORE_COPYING ? state + 1 : 'loading');
     if (state < BATCHES_BEFORE_COPYING) return false;
     // A copy that fails to load is never ready, and the lanes carry on.
-    this.#perform({ name: 'load', order: { ...order, plan } }).then(
+    this.#perform({ name: 'load', order: { ...order, known: { plan, structure } } }).then(
       () => this.#states.get(order.key) === 'loading' && this.#states.set(order.key, 'ready'),
       () => undefined,
     );

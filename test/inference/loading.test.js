@@ -82,6 +82,32 @@ test('an idle policy is released, and loaded again by the next request', async (
   assert.deepEqual((await ask(client, policy, [1, 2, 3])).values, [2, 4, 6]);
 });
 
+test('a new version of a network skips the checks, and any other graph does not', async (t) => {
+  const bench = workbench(t);
+  const { client, policy } = await bench.serve(times(2));
+  const next = await client.load(await bench.add(times(3)), 'cpu', policy.hash);
+  assert.ok(!partsOf(next).includes('verify'));
+  assert.deepEqual([next.batching, next.description], [policy.batching, policy.description]);
+  assert.deepEqual((await ask(client, next, [1, 2, 3])).values, [3, 6, 9]);
+
+  const sums = (axis) => rowwise([node('CumSum', ['x', 'axis'], 'y')], [tensor('axis', [], [axis], 'int64')]);
+  const within = await client.load(await bench.add(sums(1)), 'cpu', policy.hash);
+  const across = await client.load(await bench.add(sums(0)), 'cpu', within.hash);
+  assert.deepEqual([within.batching, across.batching], ['free', 'single']);
+  assert.ok(partsOf(await client.load(await bench.add(times(4)), 'cpu', 'f'.repeat(64))).includes('verify'));
+});
+
+test('an unloaded policy answers what it was asked, is then released, and can come back', async (t) => {
+  const folders = [];
+  const { client, policy } = await workbench(t).serve(times(2), { release: (hash) => folders.push(hash) });
+  const asked = ask(client, policy, [1, 2, 3]);
+  client.unload(policy.hash, 'cpu');
+  assert.deepEqual((await asked).values, [2, 4, 6]);
+  await until(() => folders.length > 0);
+  assert.deepEqual(folders, [policy.hash]);
+  assert.deepEqual((await ask(client, policy, [3, 2, 1])).values, [6, 4, 2]);
+});
+
 test('past the memory limit idle policies go, and the one in use stays', async (t) => {
   const bench = workbench(t);
   const { server, client, policy } = await bench.serve(times(1), { memoryBytes: 2.5 * 2 ** 22, lanes: 1 });
