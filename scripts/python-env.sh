@@ -38,6 +38,11 @@ create_heavy() {
 Linux brings gigabytes of CUDA. See https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html"
   micromamba create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge --file "${lists[2]}"
   "$python" -m pip install --quiet --no-compile --root-user-action ignore -r "${lists[0]}" -r "${lists[1]}"
+  # A wheel imported before PyTorch would load the system's C++ library, which can be too old for it.
+  if [[ -e $prefix/lib/libstdc++.so.6 ]]; then
+    echo "import ctypes, sys; ctypes.CDLL(sys.prefix + '/lib/libstdc++.so.6')" \
+      >"$("$python" -c 'import site; print(site.getsitepackages()[0])')/libstdcxx.pth"
+  fi
 }
 
 # The lock belongs to the open file, so it lasts until this script ends. macOS has no flock command.
