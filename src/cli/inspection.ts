@@ -6,7 +6,7 @@ const ROW_AXES = { free: 'a free batch axis', fixed: 'a batch fixed at 1', none:
 const BATCHINGS = { free: 'in batches', padded: 'in padded batches', single: 'a row at a time' };
 
 export function textOf(inspection: Inspection): string {
-  const { inputs, outputs, unusedInputs, fits, speeds, notes } = inspection;
+  const { inputs, outputs, unusedInputs, unusedOutputs, fits, speeds, notes } = inspection;
   const states = inputs.map(({ settings }) => settings.state);
   const speedRows = speeds.map(({ rows, forwardMs, rowsPerSecond }) => [
     `${rows}`,
@@ -24,6 +24,7 @@ export function textOf(inspection: Inspection): string {
           const known = states.includes(output.name) ? 'state' : describeOutput(output);
           return ['output', output.name, output.declared ?? '(added)', known];
         }),
+        ...unusedOutputs.map((name) => ['output', name, '', 'is not needed, and is left out']),
       ],
       4,
     ),

@@ -5,38 +5,17 @@ import { sizeOf } from '../core/tensors.js';
 import type { InputDescription, OutputDescription, PolicyDescription } from './description.js';
 import { findEdges, hasFreeRows, type Edge, type Edges } from './edges.js';
 import { endingOf, evidentRoles, recurrentOutputs, scalesPixels, scoresBehind, widthsOf } from './facts.js';
-import { GraphIndex, inputsOf } from './graph-index.js';
-import { looksLikeMask, looksLikeState, stateStemOf } from './names.js';
-import type { Graph, OnnxModel } from './onnx.js';
+import { GraphIndex } from './graph-index.js';
+import { looksLikeMask, looksLikeMemory, roleByName, stateStemOf } from './names.js';
+import type { OnnxModel } from './onnx.js';
 import type { InputSettings, Sidecar } from './sidecar.js';
-
-/** Takes out the inputs that affect nothing, such as the `state_ins` that only becomes `state_outs`, and names them. */
-export function dropUnusedInputs(graph: Graph, sidecar: Sidecar): string[] {
-  const index = new GraphIndex(graph);
-  const isOutput = (name: string): boolean => graph.output.some((output) => output.name === name);
-  const unused: string[] = [];
-  // The first input stays in any case, as it tells how many rows there are.
-  for (const { name } of inputsOf(graph).slice(1)) {
-    const readers = index.consumersOf(name);
-    const copies = readers.flatMap(({ output }) => output);
-    const passesThrough =
-      readers.every(({ opType }) => opType === 'Identity') &&
-      copies.every((copy) => isOutput(copy) && index.consumersOf(copy).length === 0 && looksLikeState(copy));
-    if (!passesThrough || isOutput(name) || sidecar.inputs?.[name]) continue;
-    graph.input = graph.input.filter((input) => input.name !== name);
-    graph.output = graph.output.filter((output) => !copies.includes(output.name));
-    graph.node = graph.node.filter((node) => !readers.includes(node));
-    unused.push(name);
-  }
-  return unused;
-}
 
 /** @throws InputError when the sidecar speaks of what the model does not have. */
 export function describe(
   model: OnnxModel,
-  index: GraphIndex,
   sidecar: Sidecar,
 ): { description: Omit<PolicyDescription, 'unusedInputs'>; edges: Edges } {
+  const index = new GraphIndex(model.graph);
   const widths = widthsOf(index);
   const edges = findEdges(index, widths);
   if (edges.inputs.length === 0 || edges.outputs.length === 0) {
@@ -60,9 +39,10 @@ export function describe(
       evident: evident[at],
     };
   });
-  for (const { name: output } of [...outputs]) {
+  for (const { name: output, shape } of [...outputs]) {
     const scores = scoresBehind(index, widths, output);
-    if (!scores) continue;
+    // Otherwise the scores have more axes than rows and options.
+    if (scores?.choices.length !== sizeOf(shape)) continue;
     const { values, size, choices, ending } = scores;
     const served = { name: `${output}.scores`, dtype: 'float32' as const, shape: [size] };
     edges.outputs.push({ served, dtype: 'float32', axes: undefined, rowAxis: 0, parts: values });
@@ -81,8 +61,22 @@ export function describe(
   if (sidecar.observation) applyToObservation(inputs, sidecar.observation);
   inputs.forEach((input, at) => (edges.inputs[at]!.divide = checkedDivisor(input)));
 
+  const isUnused = ({ name, role, evident, scores }: OutputDescription): boolean => {
+    if (inputs.some(({ settings }) => settings.state === name)) return false;
+    if (scores && isUnused(find(outputs, scores.output, 'output'))) return true;
+    return role ? role === 'ignore' : evident === 'logProbability';
+  };
+  const used = outputs.filter((output) => !isUnused(output));
+  if (used.length === 0)
+    throw new InputError("The sidecar ignores all of the model's outputs. One must give the action.");
+  edges.outputs = edges.outputs.filter(({ served }) => used.some(({ name }) => name === served.name));
+  const unusedOutputs = outputs.filter((output) => output.declared && isUnused(output)).map(({ name }) => name);
+
   const rowAxis = edges.inputs.every(hasFreeRows) ? 'free' : edges.inputs[0]!.rowAxis < 0 ? 'none' : 'fixed';
-  return { description: { producer: model.producerName, rowAxis, inputs, outputs, sidecar }, edges };
+  return {
+    description: { producer: model.producerName, rowAxis, inputs, outputs: used, unusedOutputs, sidecar },
+    edges,
+  };
 }
 
 function declaredOf({ dtype, axes }: Edge): string {
@@ -117,8 +111,13 @@ function pairStates(
   }
   const clues: ((input: InputDescription, output: OutputDescription) => boolean)[] = [
     (input, output) => recurrentOutputs(index, input.name).includes(output.name),
-    (input, output) => !!stateStemOf(input.name) && stateStemOf(input.name) === stateStemOf(output.name),
-    (input, output) => input !== inputs[0] && looksLikeState(input.name) && output !== outputs[0] && !output.scores,
+    ({ name }, output) => !looksLikeMask(name) && !!stateStemOf(name) && stateStemOf(name) === stateStemOf(output.name),
+    (input, output) =>
+      input !== inputs[0] &&
+      looksLikeMemory(input.name) &&
+      output !== outputs[0] &&
+      !output.scores &&
+      !roleByName(output.name),
   ];
   for (const clue of clues) {
     const open = inputs.filter(({ settings }) => Object.keys(settings).length === 0);

@@ -41,6 +41,8 @@ export interface PolicyDescription {
   outputs: OutputDescription[];
   /** Inputs that affect nothing, and are not served. */
   unusedInputs: string[];
+  /** Outputs that nothing reads, and that are not computed. */
+  unusedOutputs: string[];
   /** Embedded settings, with the sidecar's laid over them. */
   sidecar: Sidecar;
 }

@@ -51,10 +51,10 @@ export function findEdges(index: GraphIndex, widths: ReadonlyMap<string, number>
     const dtype = dtypeOf(value);
     const axes = axesOf(value);
     const rowAxis = axes ? rowAxisOf(axes, hint) : 0;
-    const shape = (axes?.filter((_, axis) => axis !== rowAxis) ?? ['?']).map((axis, at, all) => {
+    const shape = (axes?.filter((_, axis) => axis !== rowAxis) ?? ['?']).map((axis) => {
       if (typeof axis === 'number') return axis;
       if (/^(seq|time|t$)/i.test(axis)) return 1;
-      return (at === all.length - 1 && widths.get(index.originOf(name))) || -1;
+      return (axes?.length === 2 && rowAxis === 0 && widths.get(name)) || -1;
     });
     const edge = { served: { name, dtype: SERVED_DTYPES[dtype] ?? dtype, shape }, dtype, axes, rowAxis };
     first ??= edge;

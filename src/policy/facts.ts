@@ -80,7 +80,7 @@ export function scoresBehind(
     const firstBest = node?.opType === 'ArgMax' && !integerOf(node, 'select_last_index');
     const rounded = node?.opType === 'Round' && endingOf(index, value) === 'sigmoid';
     const width = widths.get(value);
-    const choices = !width ? [] : firstBest ? [width] : rounded ? Array<number>(width).fill(2) : [];
+    const choices = !width ? [] : firstBest && width > 1 ? [width] : rounded ? Array<number>(width).fill(2) : [];
     return { value, width: width ?? 0, choices, ending: endingOf(index, value) };
   });
   if (picks.some(({ choices, ending }) => choices.length === 0 || ending !== picks[0]!.ending)) return undefined;

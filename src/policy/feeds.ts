@@ -29,6 +29,7 @@ const STACKINGS = [
 /** A feed for each input, in order. @throws InputError when the inputs do not fit, or fit in several ways. */
 export function planFeeds(description: PolicyDescription, agent: AgentSpec): Feed[] {
   const options = optionsOf(fieldsOf(agent.actionSpace));
+  for (const input of description.inputs) checkInferredState(description, input, agent);
   const others = description.inputs.map((input) => otherFeed(input, options));
   const observing = description.inputs.filter((_, at) => !others[at]);
   const planner = new ObservationPlanner(description, agent, observing);
@@ -42,6 +43,20 @@ export function fieldsNamed(fields: readonly Field[], name: string, what: string
   const names = fields.map((field) => field.name).filter(Boolean);
   const known = names.length > 0 ? `its fields are ${names.join(', ')}` : 'it is not a Dict or a Tuple';
   throw new InputError(`The sidecar names the field ${name} of the ${what}, but ${known}.${didYouMean(name, names)}`);
+}
+
+/** An output `next_state` may continue an input `state`, or may predict the observation's field of that name. */
+function checkInferredState(
+  { sidecar }: PolicyDescription,
+  { name, settings }: InputDescription,
+  agent: AgentSpec,
+): void {
+  const inferred = settings.state !== undefined && !sidecar.inputs?.[name];
+  if (!inferred || !fieldsOf(agent.observationSpace).some((field) => field.name === name)) return;
+  throw refusal(`The model's input ${name} looks like recurrent state, but the observation has a field of that name.`, [
+    { when: 'it takes that field', sidecar: { inputs: { [name]: { fields: [name] } } } },
+    { when: `it is continued by the output ${settings.state}`, sidecar: { inputs: { [name]: settings } } },
+  ]);
 }
 
 function otherFeed({ name, dtype, shape, declared, settings }: InputDescription, options: number): Feed | undefined {

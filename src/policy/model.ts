@@ -2,12 +2,13 @@
 import { readFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import type { TensorSpec } from '../core/tensors.js';
-import { describe, dropUnusedInputs } from './describe.js';
+import { describe } from './describe.js';
 import type { PolicyDescription } from './description.js';
 import { rewriteEdges } from './edges.js';
 import { GraphIndex } from './graph-index.js';
 import { GRAPH_FILE, SIDECAR_FILE } from './manifest.js';
 import { decodeModel, encodeModel, EXTERNAL, tensorsIn, type OnnxModel } from './onnx.js';
+import { dropOutputs, dropUnusedInputs } from './prune.js';
 import { whyUnbatchable } from './rows.js';
 import { readSettings } from './settings.js';
 
@@ -52,9 +53,9 @@ export async function readModel(dir: string): Promise<Model> {
   const model = decodeModel(file);
   const sidecar = await readSettings(model, json);
   const unusedInputs = dropUnusedInputs(model.graph, sidecar);
-  const index = new GraphIndex(model.graph);
-  const { description, edges } = describe(model, index, sidecar);
-  const unbatchable = whyUnbatchable(index);
+  const { description, edges } = describe(model, sidecar);
+  dropOutputs(model.graph, description.unusedOutputs);
+  const unbatchable = whyUnbatchable(new GraphIndex(model.graph));
 
   referToWeights(model, file);
   model.irVersion = Math.max(Number(model.irVersion), LEAST_IR_VERSION);

@@ -12,8 +12,13 @@ export function looksLikeMask(name: string): boolean {
   return /^(action |legal )?masks?$|^(legal|valid|avail(able)?) (actions|moves)$|action masks?$/.test(spelt(name));
 }
 
+export function looksLikeMemory(name: string): boolean {
+  return /\b(hidden|memory|recurrent|rnn|lstm|gru|[hc][xn]?)\b/.test(spelt(name));
+}
+
+/** A weaker sign than `looksLikeMemory`, as many people call an observation a state. */
 export function looksLikeState(name: string): boolean {
-  return /\b(states?|hidden|cell|memory|recurrent|rnn|lstm|gru|[hc][xn]?)\b/.test(spelt(name));
+  return looksLikeMemory(name) || /\bstates?\b/.test(spelt(name));
 }
 
 /** What `h_in` and `h_out`, or `hidden` and `next_hidden`, have in common. Empty for a name that is not a state's. */

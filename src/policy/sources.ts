@@ -59,9 +59,9 @@ class SourcePlanner {
     private readonly mode: ActionMode,
   ) {
     this.#fields = fieldsOf(agent.actionSpace);
-    // The most particular claims go first: a named field, then all discrete fields, then whatever is left.
+    // The most particular claims go first: a named field, all discrete fields, a Gaussian, and a ready action last.
     const breadth = ({ field, role }: OutputDescription): number =>
-      field ? 0 : DISCRETE_ROLES.includes(role!) ? 1 : 2;
+      field ? 0 : DISCRETE_ROLES.includes(role!) ? 1 : role === 'action' ? 3 : 2;
     const declared = description.outputs.filter(({ role }) => role && ACTING_ROLES.includes(role));
     for (const output of declared.sort((a, b) => breadth(a) - breadth(b))) this.#declare(output);
 

@@ -146,6 +146,17 @@ test('a dummy state_ins is not served', async () => {
   );
 });
 
+test('an ignored output is not computed, so it cannot prevent batching', async () => {
+  const parts = identity([2]);
+  parts.outputs.push(value('most', []));
+  parts.nodes.push(node('ReduceMax', ['obs'], 'most', { keepdims: 0 }));
+  assert.equal((await modelOf(parts)).batched, undefined);
+  const model = await modelOf(parts, { sidecar: { outputs: { most: 'ignore' } } });
+  const outputs = await (await forwardOf(model.batched))([tensorOf({ ...model.inputs[0], shape: [3, 2] })]);
+  assert.deepEqual([outputs.map(({ name }) => name), model.description.unusedOutputs], [['output'], ['most']]);
+  assert.match(await refusal(modelOf(identity([2]), { sidecar: { outputs: { output: 'ignore' } } })), /ignores all/);
+});
+
 test('float16 and int64 are cast at the edges, and uint8 stays', async () => {
   for (const [dtype, served] of [
     ['float16', 'float32'],
@@ -161,10 +172,21 @@ test('float16 and int64 are cast at the edges, and uint8 stays', async () => {
 });
 
 test("an output's size is worked out when the file does not declare it", async () => {
-  for (const shape of [undefined, ['rows', 'width']]) {
-    const model = await assertServedAsExported(endingIn('Tanh', mlp({ sizes: [4, 3] }), {}, value('y', shape)));
-    assert.deepEqual(model.outputs[0].shape, [3]);
-  }
+  const declaring = (shape) => endingIn('Tanh', mlp({ sizes: [4, 3] }), {}, value('y', shape));
+  assert.deepEqual((await assertServedAsExported(declaring(['rows', 'width']))).outputs[0].shape, [3]);
+  const model = await modelOf(declaring(undefined));
+  const [output] = await (await forwardOf(model.batched))([tensorOf({ ...model.inputs[0], shape: [2, 4] })]);
+  assert.deepEqual([model.outputs[0].shape, output.shape], [[-1], [2, 3]]);
+});
+
+test('a choice for each of several entities is served as it is', async () => {
+  const model = await assertServedAsExported({
+    inputs: [value('x', [1, 2, 4])],
+    outputs: [value('picks', [1, 2], 'int64')],
+    nodes: [node('MatMul', ['x', 'w'], 'scores'), node('ArgMax', ['scores'], 'picks', { axis: -1, keepdims: 0 })],
+    initializers: dense,
+  });
+  assert.equal(model.outputs.length, 1);
 });
 
 test('large weights stay on disk, wherever the file keeps them', async () => {

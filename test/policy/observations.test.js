@@ -203,3 +203,14 @@ test('state that nothing pairs is refused, with the sidecar that pairs it', asyn
   const { step } = await play(sidecar);
   assert.deepEqual([await step([0]), await step([0])].flat(2), [1, 2]);
 });
+
+test('a field called state is not taken for recurrent state', async () => {
+  const space = dict({ obs: box([1]), state: box([1]) });
+  const play = async (output, sidecar) =>
+    playerOf(await modelOf(counting('state', output), { sidecar }), space, box([1]));
+  assert.deepEqual(await (await play('12')).step([0, 40]), [[41]]);
+  const players = await Promise.all(
+    sidecarsIn(await refusal(play('next_state'))).map((sidecar) => play('next_state', sidecar)),
+  );
+  assert.deepEqual((await Promise.all(players.map(({ step }) => step([0, 40])))).flat(2), [41, 1]);
+});
