@@ -134,7 +134,10 @@ async function readSidecar(modelPath: string): Promise<Pick<Bundle, 'sidecar' | 
     return { sidecar: '{}' };
   }
   const what = `The sidecar ${sidecarPath}`;
-  checkSize(what, await sizeOfFile(sidecarPath, what, 'It should be a YAML file.'), MAX_SIDECAR_BYTES);
+  const bytes = await sizeOfFile(sidecarPath, what, 'It should be a YAML file.');
+  if (bytes === 0)
+    throw new InputError(`${what} is empty, as a failed write leaves a file. Write it again, or delete it.`);
+  checkSize(what, bytes, MAX_SIDECAR_BYTES);
   const [{ readYamlFile }, { parseSidecar }] = await Promise.all([
     import('../core/yaml-file.js'),
     import('./sidecar.js'),

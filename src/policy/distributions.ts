@@ -104,14 +104,20 @@ class Categorical extends Discrete {
     const { offset, stride } = head.span;
     for (let i = 0, at = firstRow * stride + offset; i < count; i++, at += stride) {
       let best = 0;
-      let total = values[at]!;
-      // The best option is as good as random to a branch predictor, so it is found by arithmetic.
+      let top = values[at]!;
+      let total = top;
       for (let option = 1; option < options; option++) {
         const value = values[at + option]!;
-        best += (option - best) * +(value > values[at + best]!);
         total += value;
+        // The better of two is a coin toss to a branch predictor; among many, a new best is rare.
+        if (options === 2) best = +(value > top);
+        else if (value > top) {
+          top = value;
+          best = option;
+        }
       }
       action[slots[i]!] = best + start;
+      // A sum that is not finite shows NaN or an infinity, which the careful path sorts out.
       if (total - total !== 0) this.chooseRow(slots[i]!, values, at, undefined);
     }
   }

@@ -31,16 +31,21 @@ function partsOf(index: GraphIndex, name: string): (Node | undefined)[] {
 }
 
 export function endingOf(index: GraphIndex, name: string): Ending {
-  const endings = new Set(
-    partsOf(index, name).map((node): Ending => {
-      const biased = node?.opType === 'Add' && node.input.some((term) => index.producerOf(term)?.opType === 'MatMul');
-      const before = node && /^(Clip|Mul|Div)$/.test(node.opType) ? endingOf(index, node.input[0]!) : undefined;
-      // Probabilities are still probabilities once masked and renormalised, but a scaled Tanh is no longer within ±1.
-      if (before === 'softmax' || (before === 'tanh' && node?.opType === 'Clip')) return before;
-      return biased ? 'affine' : (ENDINGS[node?.opType ?? ''] ?? 'other');
-    }),
-  );
+  const endings = new Set(partsOf(index, name).map((node) => endingAt(index, node)));
   return endings.size === 1 ? [...endings][0]! : 'other';
+}
+
+function endingAt(index: GraphIndex, last: Node | undefined): Ending {
+  if (last?.opType === 'Add' && last.input.some((term) => index.producerOf(term)?.opType === 'MatMul')) return 'affine';
+  let node = last;
+  let scaled = false;
+  while (node && /^(Clip|Mul|Div)$/.test(node.opType)) {
+    scaled ||= node.opType !== 'Clip';
+    node = index.producerOf(index.originOf(node.input[0]!));
+  }
+  const ending = ENDINGS[node?.opType ?? ''] ?? 'other';
+  // Probabilities are still probabilities once masked and renormalised, but a scaled Tanh is no longer within ±1.
+  return node === last || ending === 'softmax' || (ending === 'tanh' && !scaled) ? ending : 'other';
 }
 
 /** The length of each value's last axis, where the layers before it tell. */

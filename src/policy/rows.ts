@@ -49,19 +49,22 @@ function axisBefore(index: GraphIndex, node: Node, position: number, after: numb
 }
 
 /** Why rows cannot share a pass, where the graph shows it. A test on sample rows could miss a branch seldom taken. */
-export function whyUnbatchable(index: GraphIndex): string | undefined {
-  for (const node of index.nodes) {
-    const onData = (name = ''): boolean => index.fromData.has(name);
-    const [first, second] = node.input;
-    const loopsOnData = (): boolean => [first, second, subgraphsOf(node)[0]?.output[0]?.name].some(onData);
-    if (node.opType === 'Loop' ? loopsOnData() : node.opType === 'If' && onData(first)) {
-      return `the graph branches on its data (${node.opType})`;
-    }
-    const overAll = node.opType.startsWith('Reduce') && !second && !integersOf(node, 'axes')?.length;
-    const mixes = (overAll && !integerOf(node, 'noop_with_empty_axes')) || node.opType === 'DynamicQuantizeLinear';
-    if (mixes && onData(first)) return `the graph mixes the rows of a batch (${node.opType})`;
-  }
-  return undefined;
+export function whyUnbatchable({ nodes, fromData }: GraphIndex): string | undefined {
+  const onData = (name = ''): boolean => fromData.has(name);
+  const branch = nodes.find((node) => {
+    if (node.opType !== 'Loop') return node.opType === 'If' && onData(node.input[0]);
+    return [...node.input.slice(0, 2), subgraphsOf(node)[0]?.output[0]?.name].some(onData);
+  });
+  if (branch) return `the graph branches on its data (${branch.opType})`;
+  const reducesAll = (node: Node): boolean =>
+    node.opType.startsWith('Reduce') &&
+    !node.input[1] &&
+    !integersOf(node, 'axes')?.length &&
+    !integerOf(node, 'noop_with_empty_axes');
+  const mixer = nodes.find(
+    (node) => (reducesAll(node) || node.opType === 'DynamicQuantizeLinear') && onData(node.input[0]),
+  );
+  return mixer && `the graph mixes the rows of a batch (${mixer.opType})`;
 }
 
 /**

@@ -83,10 +83,12 @@ test("all of a sidecar's faults are reported together", async () => {
   assert.match(await refusal(readBundle(write({ sidecar: 'a: 1\n b: [' }))), /policy\.onnx\.yaml as YAML.*line 1/);
 });
 
-test('a sidecar under a nearly right name is not passed over', async () => {
+test('a sidecar that is empty, or under a nearly right name, is not passed over', async () => {
   const path = write();
   writeFileSync(`${path}.yml`, 'action: {scaling: rescale}');
   assert.match(await refusal(readBundle(path)), /Rename it to .*policy\.onnx\.yaml/);
+  writeFileSync(`${path}.yaml`, '');
+  assert.match(await refusal(readBundle(path)), /is empty/);
 });
 
 test('files that are not models are named for what they are', async () => {
