@@ -49,6 +49,13 @@ describe('PettingZoo', { concurrency: 2 }, () => {
     assert.equal(group.state.step[1], 7);
   });
 
+  test('a player who is waiting when the episode is cut gets a final observation', async (t) => {
+    const group = await begin(t, 'py:games.py:turns', [0], {}, { maxSteps: 2 });
+    await group.step();
+    await group.step();
+    assert.deepEqual([...group.observation(0, 0), ...group.observation(0, 1)], [1, 1]);
+  });
+
   test('in tic-tac-toe the reward goes to the right player', async (t) => {
     const group = await begin(t, 'py:pettingzoo.classic.tictactoe_v3:env', [0, 1]);
     const moves = [0, 3, 1, 4, 2];

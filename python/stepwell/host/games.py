@@ -174,9 +174,20 @@ class TurnGroup(GameGroup):
         self._paid[slot][agent] = 0.0
         self._pay(slot)
         self._next_turn(slot)
+        if slot in self.final:
+            # The episode is about to be cut, so those who wait for their turn need a final observation too.
+            for waiting in self.envs[slot].agents:
+                player = self.player(waiting)
+                if not (player.acting[slot] or player.has_ended(slot)):
+                    self._look(slot, waiting)
 
     def infos(self, slot: int) -> dict[Any, Any]:
         return dict(self.envs[slot].infos)
+
+    def _look(self, slot: int, agent: Any) -> None:
+        observation = self.envs[slot].observe(agent)
+        if observation is not None:
+            self.player(agent).observe(slot, observation)
 
     def _pay(self, slot: int) -> None:
         """Passes on rewards in the step that earns them, where `last()` holds them back until the agent's next turn."""
@@ -200,10 +211,9 @@ class TurnGroup(GameGroup):
                 return
             over = len(ended) == len(env.agents)
             for agent in ended if over else [selected]:
-                player, observation = self.player(agent), env.observe(agent)
-                if observation is not None:
-                    player.observe(slot, observation)
-                self.retire(slot, player, env.terminations[agent], env.truncations[agent], env.infos.get(agent))
+                self._look(slot, agent)
+                flags = env.terminations[agent], env.truncations[agent]
+                self.retire(slot, self.player(agent), *flags, env.infos.get(agent))
             if over:
                 return
             env.step(None)
