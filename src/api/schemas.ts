@@ -116,6 +116,8 @@ export interface Assignment extends ClusterNews {
     /** The one kind of device that the job runs on, or `auto` until that is settled. */
     device: string;
     trace: { traceId: string; spanId: string };
+    /** The run folder, on the scheduler's machine. */
+    dir?: string;
     /** Absent for the probe, which makes it. */
     probe?: ProbeReport;
   };

@@ -35,6 +35,7 @@ export function addJobFlags(command: Command): Command {
     .option('--otlp <url>', 'also send traces to this OTLP/HTTP collector, such as http://localhost:4318')
     .optionsGroup('Output:')
     .option('--out <dir>', 'the run folder, which is resumed if it holds this job (default: under runs/)')
+    .option('--record', 'write every step to trajectories/ in the run folder, as Arrow files')
     .option('--json', 'print the result as JSON')
     .optionsGroup('Resources:')
     .option('--device <device>', 'auto, cpu, cuda, tensorrt, webgpu… (default: auto)')

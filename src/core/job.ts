@@ -31,6 +31,8 @@ export const settingsSchema = z.strictObject({
   seed: z.int().min(0).max(MAX_SEED).default(0),
   actions: z.enum(['greedy', 'sample']).default('greedy'),
   maxSteps: z.int().min(1).max(MAX_SEED).optional(),
+  /** Whether every step is written to the run folder's `trajectories`. */
+  record: z.boolean().default(false),
   startTimeout: duration.default('2m'),
   /** The longer of the step's and one minute, unless given. */
   resetTimeout: duration.optional(),
@@ -63,7 +65,16 @@ export type Job = z.input<typeof jobSchema>;
 export type PolicyRef = z.output<typeof policyRefSchema>;
 
 /** The settings that decide results. A run resumes only when these are the same. */
-export const IDENTITY = ['env', 'envArgs', 'resetOptions', 'episodes', 'seed', 'actions', 'maxSteps'] as const;
+export const IDENTITY = [
+  'env',
+  'envArgs',
+  'resetOptions',
+  'episodes',
+  'seed',
+  'actions',
+  'maxSteps',
+  'record',
+] as const;
 
 export function timeoutsOf(settings: Settings): Record<'start' | 'reset' | 'step', number> {
   const step = durationMs(settings.stepTimeout);

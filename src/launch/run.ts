@@ -60,7 +60,7 @@ export async function run(job: Job, options: RunOptions = {}): Promise<RunSummar
       const timer = setInterval(() => scheduler.announceServer(path), HEARTBEAT_MS);
       owner.defer(() => clearInterval(timer));
     }
-    const place = { envRoot: resolve(options.envs ?? '.'), confined: false, scratchDir: scratch.dir };
+    const place = { envRoot: resolve(options.envs ?? '.'), confined: false, local: true, scratchDir: scratch.dir };
     owner.own(new Worker({ ...place, api: scheduler, tasks: queue, threads, token, log, onBroken }));
     const store = new PolicyStore(join(scratch.dir, 'policies'));
     for (const bundle of bundles) await store.put(bundle.hash, packBundle(bundle));

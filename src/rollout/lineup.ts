@@ -9,8 +9,8 @@ import type { Lineup } from './cast.js';
 
 export type PolicyInference = Inference<PolicyDescription>;
 
-export function randomLineup(source: EnvSource, name = 'random'): Lineup {
-  return { name, players: source.agents.map((agent) => ({ binding: bindRandom(agent) })) };
+export function randomLineup(source: EnvSource, name = 'random', record = false): Lineup {
+  return { name, players: source.agents.map((agent) => ({ binding: bindRandom(agent, { record }) })) };
 }
 
 /**
@@ -24,7 +24,7 @@ export async function loadLineup(
   { name, hash }: PolicyRef,
   { device, actions, record }: { device: string; actions: ActionMode; record?: boolean },
 ): Promise<Lineup> {
-  if (hash === 'random') return randomLineup(source, name);
+  if (hash === 'random') return randomLineup(source, name, record);
   try {
     const served = await inference.load(hash, device);
     const players = source.agents.map((agent) => ({

@@ -4,15 +4,31 @@ import { dirname, join } from 'node:path';
 import writeFileAtomic from 'write-file-atomic';
 import type { EpisodeRange, OutputKind } from '../core/episodes.js';
 import { InputError, StepwellError } from '../core/errors.js';
-import { EPISODES, listShards, RESULT_FOLDERS, shortHash, STAGING, stemOf, TRACES, type ShardName } from './layout.js';
+import {
+  EPISODES,
+  listParts,
+  listShards,
+  partName,
+  RESULT_FOLDERS,
+  shortHash,
+  STAGING,
+  stemOf,
+  TRACES,
+  TRAJECTORIES,
+  type ShardName,
+} from './layout.js';
 import { lockFolder } from './lock.js';
 import { findManifest, MANIFEST_FILE, writeManifest, type Manifest } from './manifest.js';
+import { stagedParts, stagePart, unpackPart } from './parts.js';
 
 /** A run folder, held for writing. Whatever becomes of the process, a shard is either wholly in it or not at all. */
 export class RunFolder {
   #lost: Error | undefined;
   #unlock = (): Promise<void> => Promise.resolve();
-  #committed: ShardName[] = [];
+  readonly #committed: ShardName[] = [];
+  /** The files of shards that are not whole. They go once a job is accepted, as a refused one must change nothing. */
+  readonly #leftovers: string[] = [];
+  #records = false;
   /** As it was when the folder was opened. */
   recorded: Manifest | undefined;
 
@@ -49,7 +65,10 @@ export class RunFolder {
 
   async saveManifest(manifest: Manifest): Promise<void> {
     this.#assertHeld();
+    for (const path of this.#leftovers.splice(0)) await rm(path, { force: true });
     await writeManifest(this.dir, manifest);
+    this.#records = manifest.settings.record;
+    if (this.#records) await mkdir(join(this.dir, STAGING), { recursive: true });
   }
 
   /** Replaces a file that does not belong to any one shard. */
@@ -58,11 +77,13 @@ export class RunFolder {
   }
 
   async stage(attempt: string, kind: OutputKind, bytes: Uint8Array): Promise<void> {
-    await appendFile(await this.#place(STAGING, `${attempt}.${kind}`), bytes);
+    const path = await this.#place(STAGING, `${attempt}.${kind}`);
+    await (kind === TRAJECTORIES ? stagePart(this.dir, attempt, ...unpackPart(bytes)) : appendFile(path, bytes));
   }
 
   async discard(attempt: string): Promise<void> {
     await rm(join(this.dir, STAGING, `${attempt}.${TRACES}`), { force: true });
+    if (this.#records) for (const { path } of await stagedParts(this.dir, attempt)) await rm(path, { force: true });
   }
 
   async commit(attempt: string, shard: ShardName, episodes: Uint8Array): Promise<void> {
@@ -73,6 +94,7 @@ export class RunFolder {
       throw new StepwellError(`Episodes ${first} to ${first + count - 1} overlap some that are committed.`);
     }
     this.#committed.push({ hash, first, count });
+    if (this.#records) await this.#commitParts(attempt, shard);
     const staged = join(this.dir, STAGING, `${attempt}.${TRACES}`);
     if (existsSync(staged)) await rename(staged, await this.#place(TRACES, `${stemOf(shard)}.jsonl`));
     const bytes = Buffer.from(episodes.buffer, episodes.byteOffset, episodes.byteLength);
@@ -81,7 +103,8 @@ export class RunFolder {
 
   /** Lets go of the folder, and removes it if opening created it and it is still empty. */
   async close(): Promise<void> {
-    if (!this.#lost) await rm(join(this.dir, STAGING), { recursive: true, force: true });
+    // A thread may add a last part while the folder is being emptied.
+    if (!this.#lost) await rm(join(this.dir, STAGING), { recursive: true, force: true, maxRetries: 5 });
     await this.#unlock();
     for (let path = this.dir; this.created && path.startsWith(this.created); path = dirname(path)) {
       await rmdir(path).catch(() => undefined);
@@ -94,6 +117,18 @@ export class RunFolder {
     await this.close();
   }
 
+  async #commitParts(attempt: string, shard: ShardName): Promise<void> {
+    const staged = await stagedParts(this.dir, attempt);
+    const parts = staged.filter(({ rerun }) => rerun === staged.at(-1)!.rerun);
+    if (parts.at(-1)?.part !== parts.length - 1) {
+      throw new StepwellError(`Some trajectories of the episodes from ${shard.first} on did not arrive.`);
+    }
+    for (const { path } of staged.slice(0, -parts.length)) await rm(path, { force: true });
+    for (const { path, part } of parts) {
+      await rename(path, await this.#place(TRAJECTORIES, partName(shard, part + 1, parts.length)));
+    }
+  }
+
   async #recover(): Promise<void> {
     const { dir } = this;
     this.recorded = await findManifest(dir);
@@ -102,10 +137,18 @@ export class RunFolder {
       throw new InputError(`${dir} has a folder "${foreign}" but no ${MANIFEST_FILE}. Choose an empty or new --out.`);
     }
     await rm(join(dir, STAGING), { recursive: true, force: true });
-    this.#committed = await listShards(dir, EPISODES);
-    // A commit that was cut short can have moved its traces in already.
+    const parts = await listParts(dir);
+    for (const shard of await listShards(dir, EPISODES)) {
+      // Deleting any of a shard's trajectories has it played again.
+      if (this.recorded?.settings.record && !parts.has(stemOf(shard))) this.#leftovers.push(shard.path);
+      else this.#committed.push(shard);
+    }
+    // A commit that was cut short can have moved its other files in already.
     const stems = new Set(this.#committed.map(stemOf));
-    for (const shard of await listShards(dir, TRACES)) if (!stems.has(stemOf(shard))) await rm(shard.path);
+    for (const subfolder of [TRACES, TRAJECTORIES]) {
+      for (const shard of await listShards(dir, subfolder))
+        if (!stems.has(stemOf(shard))) this.#leftovers.push(shard.path);
+    }
   }
 
   async #place(subfolder: string, name: string): Promise<string> {

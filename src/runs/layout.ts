@@ -3,6 +3,7 @@
  *
  *   run.json
  *   episodes/<policy>-<first>-<last>.arrow    a committed shard: this file's presence is the commit
+ *   trajectories/<policy>-<first>-<last>.<part>-of-<parts>.arrow    its steps, under `--record`
  *   traces/<policy>-<first>-<last>.jsonl      its every step, under `--trace all`
  *   traces/steps-<start>.jsonl                the kept steps of one start of the job, under `--trace slow`
  *   traces/job-<start>.jsonl                  the job's own trace
@@ -15,8 +16,16 @@ import type { EpisodeRange } from '../core/episodes.js';
 export const EPISODES = 'episodes';
 export const TRACES = 'traces';
 export const TIMINGS = 'timings';
-export const RESULT_FOLDERS = [EPISODES, TRACES, TIMINGS];
+export const TRAJECTORIES = 'trajectories';
+export const RESULT_FOLDERS = [EPISODES, TRAJECTORIES, TRACES, TIMINGS];
 export const STAGING = '.staging';
+
+const RESULT_FILES = [
+  /^episodes\/\w[\w-]*\.arrow$/,
+  /^trajectories\/\w[\w-]*\.\d+-of-\d+\.arrow$/,
+  /^traces\/\w[\w-]*\.jsonl$/,
+  /^timings\/\w[\w-]*\.json$/,
+];
 
 export interface ShardName extends EpisodeRange {
   hash: string;
@@ -30,10 +39,25 @@ export function stemOf({ hash, first, count }: ShardName): string {
   return `${shortHash(hash)}-${pad(first)}-${pad(first + count - 1)}`;
 }
 
+/** Parts count from 1 here. The name says how many there are, so that a missing one is noticed. */
+export function partName(shard: ShardName, part: number, parts: number): string {
+  return `${stemOf(shard)}.${`${part}`.padStart(`${parts}`.length, '0')}-of-${parts}.arrow`;
+}
+
+/** The paths of the trajectories of each shard that has all its parts, in order, by stem. */
+export async function listParts(dir: string): Promise<Map<string, string[]>> {
+  const byStem = new Map<string, string[]>();
+  for (const shard of await listShards(dir, TRAJECTORIES)) {
+    const stem = stemOf(shard);
+    if (!byStem.get(stem)?.push(shard.path)) byStem.set(stem, [shard.path]);
+  }
+  return new Map([...byStem].filter(([, paths]) => paths.every((path) => path.endsWith(`-of-${paths.length}.arrow`))));
+}
+
 /** The shards that have a file in a subfolder, by policy and then by episode. Their hashes are short. */
 export async function listShards(dir: string, subfolder: string): Promise<(ShardName & { path: string })[]> {
   return (await listFiles(dir, subfolder)).flatMap((path) => {
-    const [, hash, first, last] = /\/(\w+)-(\d{10})-(\d{10})\.\w+$/.exec(path) ?? [];
+    const [, hash, first, last] = /\/(\w+)-(\d{10})-(\d{10})\.[\w.-]+$/.exec(path) ?? [];
     return hash ? [{ hash, first: Number(first), count: Number(last) - Number(first) + 1, path: join(dir, path) }] : [];
   });
 }
@@ -51,5 +75,5 @@ export async function listFiles(dir: string, subfolder: string): Promise<string[
 }
 
 export function isResultFile(path: string): boolean {
-  return /^(episodes\/\w[\w-]*\.arrow|traces\/\w[\w-]*\.jsonl|timings\/\w[\w-]*\.json)$/.test(path);
+  return RESULT_FILES.some((pattern) => pattern.test(path));
 }

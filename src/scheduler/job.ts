@@ -8,12 +8,13 @@ import { randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import type { Assignment, JobStatus, ProbeReport, Submission } from '../api/schemas.js';
 import { describeFailure, type EpisodeBlock, type OutputKind } from '../core/episodes.js';
-import { errorToData, messageOf, StepwellError } from '../core/errors.js';
+import { errorToData, StepwellError } from '../core/errors.js';
 import { timeoutsOf, type PolicyRef, type Settings } from '../core/job.js';
 import type { Log } from '../core/log.js';
 import { VERSION } from '../core/version.js';
 import type { RunFolder } from '../runs/folder.js';
 import { assertSameJob, differentJob, FORMAT, needsInference, type Manifest } from '../runs/manifest.js';
+import { unwritable } from '../runs/parts.js';
 import { JobTraces, type ShardTimes } from './job-traces.js';
 import { ShardPlanner, type ShardRange } from './shards.js';
 
@@ -74,6 +75,7 @@ export class Job {
       device,
       timeoutsMs: timeoutsOf(settings),
       trace: this.traces.ids,
+      dir: this.folder.dir,
       probe: this.#probe,
     };
   }
@@ -196,10 +198,6 @@ export class Job {
   }
 
   #writeError(error: unknown): Error {
-    if (error instanceof StepwellError) return error;
-    return new StepwellError(
-      `${this.folder.dir} cannot be written to (${messageOf(error)}). Finished shards are safe: ` +
-        'put that right, and the same command resumes.',
-    );
+    return error instanceof StepwellError ? error : unwritable(this.folder.dir, error);
   }
 }

@@ -22,6 +22,8 @@ export interface ThreadConfig {
   token: string;
   envRoot: string;
   confined: boolean;
+  /** Whether the scheduler's run folders are on this machine. */
+  local?: boolean;
   /** The file that the thread's cursor is also written to, while the cause of a crash is sought. */
   journal?: string;
   /** Whether to run one environment at a time, so that a crash between calls has one suspect. */

@@ -11,6 +11,7 @@ import type { CheckReport } from '../rollout/check.js';
 import { loadLineup, type PolicyInference } from '../rollout/lineup.js';
 import { fixedPlan, planGroups, smallestShard, type GroupPlan } from '../rollout/plan.js';
 import { probeEnv, unprobed, type EnvFindings } from '../rollout/probe.js';
+import type { Recording } from '../rollout/recording.js';
 import { Rollout } from '../rollout/rollout.js';
 import { FlightRecorder, type Delivery } from '../telemetry/recorder.js';
 import type { Parcel, ThreadConfig, Work } from './messages.js';
@@ -33,6 +34,7 @@ export class ThreadJob {
   readonly #lineups = new Map<string, Promise<Lineup>>();
   readonly #recorder: FlightRecorder | undefined;
   #rollout: Rollout | undefined;
+  #recording: Recording | undefined;
   #preparing = 0;
   #reportedSteps = 0;
   #closed = false;
@@ -128,12 +130,23 @@ export class ThreadJob {
         );
       }
       const lineup = await this.#lineup(source, task.policy, job.device);
+      const module = job.settings.record ? await import('../rollout/recording.js') : undefined;
       if (this.#closed) throw new StepwellError('The job has ended.');
       const { seed, maxSteps } = job.settings;
-      const { inference, onHungry } = this.context;
+      const { config, inference, deliver, onHungry } = this.context;
       const common = { source, inference, seed, maxSteps, onHungry, attempts: ATTEMPTS, recorder: this.#recorder };
-      this.#rollout ??= new Rollout({ ...common, isolation: probe.isolation, plan: this.#plan(source, probe) });
-      return { playing: this.#rollout.run({ ...task, ticket, lineup, reruns, strikes }) };
+      const plan = this.#plan(source, probe);
+      const dir = config.local ? job.dir : undefined;
+      const recording = (this.#recording ??= module && new module.Recording({ ...job, source, plan, dir, deliver }));
+      this.#rollout ??= new Rollout({
+        ...common,
+        isolation: probe.isolation,
+        plan,
+        createOutput: recording?.createOutput,
+      });
+      const shard = { ...task, ticket, lineup, reruns, strikes };
+      const play = (): Promise<EpisodeBlock> => this.#rollout!.run(shard);
+      return { playing: recording?.record(shard, play) ?? play() };
     });
     this.context.onHungry();
     const block = await playing;
@@ -161,7 +174,7 @@ export class ThreadJob {
   #lineup(source: EnvSource, policy: PolicyRef, device: string): Promise<Lineup> {
     const lineup =
       this.#lineups.get(policy.hash) ??
-      loadLineup(this.context.inference, source, policy, { device, actions: this.#job.settings.actions });
+      loadLineup(this.context.inference, source, policy, { ...this.#job.settings, device });
     this.#lineups.set(policy.hash, lineup);
     return lineup;
   }

@@ -12,7 +12,7 @@ import { Supervisor, type Held, type Outcome } from './supervisor.js';
 
 const DRAIN_POLL_MS = 50;
 
-export interface WorkerOptions extends Pick<ThreadConfig, 'threads' | 'token' | 'envRoot' | 'confined'> {
+export interface WorkerOptions extends Pick<ThreadConfig, 'threads' | 'token' | 'envRoot' | 'confined' | 'local'> {
   api: WorkerApi;
   tasks: TaskSource;
   scratchDir: string;
@@ -47,9 +47,9 @@ export class Worker {
   #troubled = false;
 
   constructor(private readonly options: WorkerOptions) {
-    const { threads, token, envRoot, confined, scratchDir, log } = options;
+    const { threads, token, envRoot, confined, local, scratchDir, log } = options;
     this.#supervisor = new Supervisor(
-      { threads, token, envRoot, confined },
+      { threads, token, envRoot, confined, local },
       scratchDir,
       {
         hungry: () => this.#events.emit('hungry'),

@@ -1,0 +1,146 @@
+/** Copies one group's steps into trails, and hands over those of each episode that ends well. */
+import type { AgentColumns, SlotList } from '../core/columns.js';
+import { TERMINATED, TRUNCATED } from '../envs/group-state.js';
+import type { OpenShard } from './backlog.js';
+import type { GroupView, Output } from './group.js';
+import type { SpillFile } from './spill.js';
+import { Trail, type PagePool } from './trails.js';
+
+export interface TrailKeeper {
+  readonly pools: readonly PagePool[];
+  readonly multiAgent: boolean;
+  ready(): Promise<unknown> | undefined;
+  spillOf(open: OpenShard): SpillFile;
+  /** `trails` is by agent. */
+  keep(open: OpenShard, episode: number, trails: (Trail | undefined)[]): void;
+}
+
+export class GroupRecording implements Output {
+  readonly #tracks: Track[];
+  readonly #byAgent: Map<AgentColumns, Track>;
+
+  constructor(
+    private readonly group: GroupView,
+    private readonly keeper: TrailKeeper,
+  ) {
+    this.#tracks = group.state.agents.map((agent, index) => new Track(agent, keeper.pools[index]!, group, keeper));
+    this.#byAgent = new Map(this.#tracks.map((track) => [track.agent, track]));
+  }
+
+  ready(): Promise<unknown> | undefined {
+    return this.keeper.ready();
+  }
+
+  acted(): void {
+    for (const { teams } of this.group.casts.values()) {
+      for (const { members } of teams) {
+        for (const member of members) {
+          const track = this.#byAgent.get(member.agent)!;
+          track.addRows(member.acting);
+          track.pool.columns.put(member, track.row);
+        }
+      }
+    }
+  }
+
+  stepped(): void {
+    const { state, running, shardOf } = this.group;
+    for (const track of this.#tracks) track.addRewards(running);
+    for (let index = 0; index < running.count; index++) {
+      const slot = running.slots[index]!;
+      if (!state.ended[slot] || state.faults[slot]) continue;
+      const trails = this.#tracks.map((track) => track.complete(slot));
+      this.keeper.keep(shardOf[slot]!, state.episode[slot]!, trails);
+    }
+  }
+
+  dropped(slot: number): void {
+    for (const track of this.#tracks) track.drop(slot);
+  }
+}
+
+/** One agent's unfinished trails, by slot. */
+class Track {
+  /** The pool's row that was written last, or 0 before the first. */
+  readonly row: Int32Array;
+  /** The rows left in its page. */
+  readonly #room: Int32Array;
+  /** What the agent earned before its first action, which goes to that action's row. */
+  readonly #early: Float64Array;
+  readonly #trails: (Trail | undefined)[];
+
+  constructor(
+    readonly agent: AgentColumns,
+    readonly pool: PagePool,
+    private readonly group: GroupView,
+    private readonly keeper: TrailKeeper,
+  ) {
+    this.row = new Int32Array(agent.slots);
+    this.#room = new Int32Array(agent.slots);
+    this.#early = new Float64Array(agent.slots);
+    this.#trails = Array<undefined>(agent.slots).fill(undefined);
+  }
+
+  addRows({ slots, count }: SlotList): void {
+    const { step, reward } = this.pool;
+    const steps = this.group.state.step;
+    const early = this.#early;
+    for (let index = 0; index < count; index++) {
+      const slot = slots[index]!;
+      const row = this.#nextRow(slot);
+      step[row] = steps[slot]!;
+      reward[row] = early[slot]!;
+      early[slot] = 0;
+    }
+  }
+
+  /** In a game of turns, what an agent earns while it waits is the answer to its last action. */
+  addRewards({ slots, count }: SlotList): void {
+    const { reward } = this.pool;
+    const earned = this.agent.reward;
+    for (let index = 0; index < count; index++) {
+      const slot = slots[index]!;
+      const row = this.row[slot]!;
+      if (row > 0) reward[row]! += earned[slot]!;
+      else this.#early[slot]! += earned[slot]!;
+    }
+  }
+
+  /** An agent that ended before its episode still has its final observation in its columns. */
+  complete(slot: number): Trail | undefined {
+    const { agent } = this;
+    const trail = this.#trails[slot];
+    if (trail) {
+      this.pool.columns.putObservation(agent, slot, this.#nextRow(slot));
+      const own = (agent.terminated[slot] ? TERMINATED : 0) | (agent.truncated[slot] ? TRUNCATED : 0);
+      trail.ending = (this.keeper.multiAgent && own) || this.group.state.ended[slot]!;
+      trail.rows -= this.#room[slot]!;
+    }
+    this.#clear(slot);
+    return trail;
+  }
+
+  drop(slot: number): void {
+    for (const page of this.#trails[slot]?.pages ?? []) this.pool.release(page);
+    this.#clear(slot);
+  }
+
+  #nextRow(slot: number): number {
+    if (this.#room[slot] === 0) return this.#turnPage(slot);
+    this.#room[slot]!--;
+    return ++this.row[slot]!;
+  }
+
+  #turnPage(slot: number): number {
+    const open = this.group.shardOf[slot];
+    // An agent is still listed as acting in a slot whose episode its policy has just failed.
+    if (!open) return 0;
+    this.#room[slot] = this.pool.pageRows - 1;
+    return (this.row[slot] = this.pool.extend((this.#trails[slot] ??= new Trail(this.keeper.spillOf(open)))));
+  }
+
+  #clear(slot: number): void {
+    this.#trails[slot] = undefined;
+    this.row[slot] = this.#room[slot] = this.#early[slot] = 0;
+  }
+}

@@ -1,0 +1,135 @@
+/** Rows of agent steps as an Arrow IPC file. Arrays that need no conversion are passed on as they are, uncopied. */
+import * as arrow from '@uwdata/flechette';
+import { sizeOf, type DType, type NumberArray } from '../core/tensors.js';
+
+/** The key, in a file's schema, of the JSON that describes the run. */
+const METADATA_KEY = 'stepwell';
+
+/** One array of a table. Leaves whose paths begin alike are the fields of a struct. */
+export interface Leaf {
+  path: readonly string[];
+  dtype: DType;
+  shape: readonly number[];
+  /** In the dtype that `storageOf` gives, and only of the rows that are present. It may be longer than needed. */
+  data: NumberArray;
+  /** The rows that have a value, in order, unless all have. */
+  present?: readonly number[];
+  /** The texts that the values are indices of. */
+  labels?: readonly string[];
+}
+
+interface Built {
+  type: arrow.DataType;
+  batch: arrow.Batch<unknown>;
+  metadata?: Map<string, string>;
+}
+
+const NONE = new Uint8Array(0);
+
+/** The file is these pieces, one after another. They view the leaves' arrays. */
+export function encodeTrajectories(leaves: readonly Leaf[], rows: number, about: object): Uint8Array[] {
+  const { fields, batches } = buildFields(leaves, 0, rows);
+  // JSON has no infinity, and would turn an open bound into null.
+  const json = JSON.stringify(about, (_key, value) => (value === Infinity || value === -Infinity ? `${value}` : value));
+  const schema = { version: arrow.Version.V5, endianness: 0, fields, metadata: new Map([[METADATA_KEY, json]]) };
+  const columns = batches.map((batch) => new arrow.Column([batch]));
+  const pieces: Uint8Array[] = [];
+  const write = (piece: Uint8Array): void => void pieces.push(piece);
+  const sink = { write, pad: (count: number) => write(new Uint8Array(count)), finish: () => null };
+  arrow.tableToIPC(new arrow.Table(schema as arrow.Schema, columns), { format: 'file', sink });
+  return pieces;
+}
+
+function buildFields(leaves: readonly Leaf[], depth: number, rows: number) {
+  const names = [...new Set(leaves.map(({ path }) => path[depth]!))];
+  const built = names.map((name) => {
+    const under = leaves.filter(({ path }) => path[depth] === name);
+    return under[0]!.path.length === depth + 1 ? buildLeaf(under[0]!, rows) : buildStruct(under, depth + 1, rows);
+  });
+  return {
+    fields: built.map(({ type, metadata }, at) => arrow.field(names[at]!, type, true, metadata)),
+    batches: built.map(({ batch }) => batch),
+  };
+}
+
+function buildStruct(leaves: readonly Leaf[], depth: number, rows: number): Built {
+  const { fields, batches } = buildFields(leaves, depth, rows);
+  const lists = [...new Set(leaves.map(({ present }) => present))];
+  const present = lists.includes(undefined) ? undefined : (lists as number[][]).flat();
+  return assemble(arrow.struct(fields), rows, { children: batches }, present);
+}
+
+function buildLeaf({ dtype, shape, data, present, labels }: Leaf, rows: number): Built {
+  const size = sizeOf(shape);
+  const items = (values: NumberArray, count: number, at?: readonly number[]): Built =>
+    assemble(arrow[dtype](), count, { values: convert(values.subarray(0, count), dtype) }, at);
+
+  if (labels) {
+    const dictionary = arrow.columnFromArray([...labels], arrow.utf8());
+    const type = arrow.dictionary(dictionary.type, arrow[dtype]() as arrow.IntType);
+    const { batch } = assemble(type, rows, { values: data.subarray(0, rows) });
+    return { type, batch: Object.assign(batch, { dictionary }) };
+  }
+  if (shape.length === 0) {
+    if (!present) return items(data, rows);
+    const spread = new (data.constructor as new (length: number) => NumberArray)(rows);
+    present.forEach((row, index) => (spread[row] = data[index]!));
+    return items(spread, rows, present);
+  }
+  const { type, batch } = items(data, (present?.length ?? rows) * size);
+  const item = arrow.field('item', type);
+  if (!present) {
+    const metadata = new Map([
+      ['ARROW:extension:name', 'arrow.fixed_shape_tensor'],
+      ['ARROW:extension:metadata', JSON.stringify({ shape })],
+    ]);
+    return { ...assemble(arrow.fixedSizeList(item, size), rows, { children: [batch] }), metadata };
+  }
+  // A null tensor takes as much room as any other, and a null list none.
+  const offsets = new Int32Array(rows + 1);
+  present.forEach((row, index) => offsets.fill((index + 1) * size, row + 1, (present[index + 1] ?? rows) + 1));
+  const metadata = new Map([['shape', JSON.stringify(shape)]]);
+  return { ...assemble(arrow.list(item), rows, { offsets, children: [batch] }, present), metadata };
+}
+
+function assemble(type: arrow.DataType, length: number, buffers: object, present?: readonly number[]): Built {
+  const validity = present ? new Uint8Array(Math.ceil(length / 8)) : NONE;
+  for (const row of present ?? []) validity[row >> 3]! |= 1 << (row & 7);
+  const nullCount = length - (present?.length ?? length);
+  return { type, batch: new arrow.Batch({ type, length, nullCount, validity, ...buffers }) };
+}
+
+function convert(values: NumberArray, dtype: DType): unknown {
+  if (dtype === 'bool') return packBits(values as Uint8Array);
+  if (dtype === 'float16') return arrow.columnFromArray(Array.from(values), arrow.float16()).data[0]?.values ?? NONE;
+  if (dtype !== 'int64' && dtype !== 'uint64') return values;
+  return values instanceof Int32Array ? widen(values) : split(values as Float64Array, dtype === 'int64');
+}
+
+function packBits(flags: Uint8Array): Uint8Array {
+  const bits = new Uint8Array(Math.ceil(flags.length / 8));
+  for (let at = 0; at < flags.length; at++) if (flags[at] !== 0) bits[at >> 3]! |= 1 << (at & 7);
+  return bits;
+}
+
+/** This and `split` write 64-bit integers as two words each, since a BigInt would be allocated for every value. */
+function widen(values: Int32Array): Int32Array {
+  const words = new Int32Array(2 * values.length);
+  for (let at = 0; at < values.length; at++) {
+    words[2 * at] = values[at]!;
+    words[2 * at + 1] = values[at]! >> 31;
+  }
+  return words;
+}
+
+function split(values: Float64Array, signed: boolean): Uint32Array {
+  const words = new Uint32Array(2 * values.length);
+  // The largest integer of the type has been rounded up to a power of two, which would wrap round.
+  const highest = signed ? 2 ** 31 - 1 : 2 ** 32 - 1;
+  for (let at = 0; at < values.length; at++) {
+    const high = Math.floor(values[at]! / 2 ** 32);
+    words[2 * at] = high > highest ? -1 : values[at]! - high * 2 ** 32;
+    words[2 * at + 1] = Math.min(high, highest);
+  }
+  return words;
+}
