@@ -10,3 +10,4 @@ export { fetchJob, watchJob } from './launch/jobs.js';
 export { submit, submitDetached, type SubmitOptions } from './launch/submit.js';
 export type { CheckReport, Finding } from './rollout/check.js';
 export { readEpisodes, type Episode } from './runs/read.js';
+export { exportRun, type ExportOptions } from './runs/export.js';

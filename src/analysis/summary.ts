@@ -35,14 +35,18 @@ export interface RunSummary {
 }
 
 /** Reads episodes in order, so that the figures do not depend on how the job was cut into shards. */
-export async function summarize(dir: string): Promise<RunSummary> {
+export async function summarize(
+  dir: string,
+  onBlock?: (policy: PolicyRef, block: EpisodeBlock) => void,
+): Promise<RunSummary> {
   const { id, status, error, seconds, device = 'cpu', reproducible = false, notes, policies } = await readManifest(dir);
   // Files with the same contents are played once.
   const distinct = [...new Map(policies.map((policy) => [policy.hash, policy])).values()];
   const totals = new Map(distinct.map(({ hash }) => [hash, new Totals()]));
   let steps = 0;
-  for await (const [{ hash }, block] of readBlocks(dir, distinct)) {
-    totals.get(hash)!.add(block);
+  for await (const [policy, block] of readBlocks(dir, distinct)) {
+    totals.get(policy.hash)!.add(block);
+    onBlock?.(policy, block);
     steps += stepsOf(block);
   }
   const summaries = policies.map((policy) => totals.get(policy.hash)!.summary(policy));

@@ -57,7 +57,7 @@ test('an evaluation overtakes a bulk job that holds every slot, which is then ca
 
 test('SIGTERM lets a worker finish its shards, and hand back those that it cannot', async () => {
   const revoked = await metric('stepwell_tasks_revoked_total');
-  const { id } = await (await post({ env: './gated.mjs', episodes: 8 })).json();
+  const { id } = await (await post({ env: './gated.mjs', episodes: 8, numEnvs: 8 })).json();
   const held = () =>
     until(
       async () =>
@@ -74,7 +74,7 @@ test('SIGTERM lets a worker finish its shards, and hand back those that it canno
 
   writeFileSync(hold, '');
   const hasty = await cluster.startWorker(envs, '--drain', '10ms');
-  const second = await (await post({ env: './gated.mjs', episodes: 1 })).json();
+  const second = await (await post({ env: './gated.mjs', episodes: 1, numEnvs: 1 })).json();
   await until(
     async () =>
       (await cluster.get(`jobs/${second.id}`)).state === 'running' && (await metric('stepwell_tasks_waiting')) === 0,
