@@ -1,5 +1,6 @@
 import type { RunSummary } from '../analysis/summary.js';
 import type { FollowOptions } from '../launch/follow.js';
+import { sayVerdict } from './explain.js';
 import { EXIT, print } from './output.js';
 
 /** Shows a job's progress, and then its result. */
@@ -18,5 +19,6 @@ export async function watch(
   }).finally(() => progress.stop());
   process.exitCode = summary.status === 'completed' ? EXIT.done : EXIT.failed;
   await print(json ? `${JSON.stringify(summary)}\n` : resultTable(summary));
+  await sayVerdict(summary.dir);
   explainEnding(summary);
 }

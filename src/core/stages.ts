@@ -9,12 +9,20 @@ export const STAGE = {
   wait: 'thread.wait',
   sample: 'action.sample',
   env: 'env.step',
+  /** The loop's own work between the other stages. */
+  loop: 'rollout.step',
+  /** Writing trajectories, fragments or traces, or waiting for their reader. */
+  output: 'output.write',
+  /** A training stream was as far ahead of its learner as it may be. */
+  learner: 'learner.wait',
+  /** The thread had no episode to play. */
+  idle: 'thread.idle',
 } as const;
 
 export type Stage = (typeof STAGE)[keyof typeof STAGE];
 
 export const SPAN = {
-  step: 'rollout.step',
+  step: STAGE.loop,
   job: 'job',
   submit: 'job.submit',
   policyLoad: 'policy.load',
@@ -37,6 +45,8 @@ export const ATTRIBUTE = {
   groupSize: 'stepwell.group.size',
   kept: 'stepwell.kept',
   blame: 'stepwell.blame',
+  cause: 'stepwell.cause',
+  evidence: 'stepwell.evidence',
   batchId: 'stepwell.batch.id',
   batchRows: 'stepwell.batch.rows',
   policyName: 'stepwell.policy.name',
@@ -55,4 +65,8 @@ export type Service = (typeof SERVICE)[keyof typeof SERVICE];
 /** What the scheduler asks of a running job's recorders. It comes with every heartbeat for as long as it holds. */
 export interface Directive {
   id: string;
+  /** Every step is kept for this much longer, until a thread has kept `steps` of them. */
+  forMs: number;
+  steps: number;
+  episode?: number;
 }

@@ -55,6 +55,8 @@ export interface VectorEnv {
   step(slots: SlotList): void | Promise<void>;
   /** CPU time and memory used so far outside this process. */
   usage?(): { cpuMs: number; memoryBytes: number };
+  /** The process that the environments are in, where that is not this one. */
+  readonly pid?: number | undefined;
   /** May be called while a reset or step is pending, which then settles. */
   close(): Promise<void>;
 }

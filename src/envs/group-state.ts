@@ -46,6 +46,8 @@ export class GroupState {
    * steps its slots one by one, and what lets a slow step be traced to its episode.
    */
   clock: { startMs: Float64Array; endMs: Float64Array } | undefined;
+  /** The milliseconds that the parts of each slot's last step took. Slots that move as one have them in the first. */
+  parts: (Readonly<Record<string, number>> | undefined)[] | undefined;
 
   /** The loop truncates an episode after `maxSteps` steps. */
   constructor(
@@ -62,6 +64,10 @@ export class GroupState {
     this.faults = Array<Fault | undefined>(slots).fill(undefined);
     this.metrics = Array<Record<string, number> | undefined>(slots).fill(undefined);
     this.score = new Float64Array(slots).fill(NaN);
+  }
+
+  timeParts(slot: number, ms: Readonly<Record<string, number>>): void {
+    (this.parts ??= Array<undefined>(this.slots).fill(undefined))[slot] = ms;
   }
 
   /** Ends the slot's episode as failed. The first fault stands. */

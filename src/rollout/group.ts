@@ -2,6 +2,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { SlotList } from '../core/columns.js';
 import type { Inference } from '../core/inference.js';
+import { STAGE, type Stage } from '../core/stages.js';
 import type { EnvSource, Isolation, VectorEnv } from '../envs/contract.js';
 import { FAILED, GroupState, TRUNCATED } from '../envs/group-state.js';
 import type { FlightRecorder } from '../telemetry/recorder.js';
@@ -23,6 +24,8 @@ export type GroupView = Pick<Group, 'state' | 'running' | 'casts' | 'castOf' | '
 export interface Output {
   /** Awaited before each step. It is how a slow reader holds the loop back. */
   ready(): Promise<unknown> | undefined;
+  /** The stage that such a wait is charged to. `output.write` unless given. */
+  readonly waitsFor?: Stage;
   /** Actions have been chosen in the running slots, and the observations are still the ones that they answer. */
   acted(): void;
   /** Those slots have stepped, and `state.step` has moved on. Slots that ended or failed are still listed. */
@@ -94,13 +97,14 @@ export class Group {
   /** Plays episodes until there are none left to take. */
   async run(): Promise<void> {
     let yieldedMs = performance.now();
+    this.#timer?.noteWoken(yieldedMs);
     while (!this.#closed) {
       this.#deal();
       if (this.fresh.count > 0) await this.#reset();
       else if (this.running.count === 0) return;
       if (this.running.count > 0 && (await this.#step())) yieldedMs = performance.now();
       if (performance.now() - yieldedMs > YIELD_MS) {
-        await nextTurn();
+        await (this.#timer?.through(STAGE.loop, nextTurn()) ?? nextTurn());
         yieldedMs = performance.now();
       }
     }
@@ -108,6 +112,7 @@ export class Group {
 
   close(): Promise<void> {
     this.#closed = true;
+    this.#timer?.close();
     return this.env.close();
   }
 
@@ -146,7 +151,10 @@ export class Group {
     const startMs = performance.now();
     // Awaiting work that was synchronous would let another group's reply be handled, and timed, as part of it.
     const resetting = this.env.reset(fresh);
-    if (resetting) await resetting;
+    if (resetting) {
+      this.#timer?.noteWait(STAGE.reset, startMs);
+      await resetting;
+    }
     if (this.#closed) return;
     const endMs = performance.now();
     const used = fresh.slots[fresh.count - 1]! + 1;
@@ -162,14 +170,17 @@ export class Group {
   async #step(): Promise<boolean> {
     const { state, running } = this;
     const held = this.#output?.ready();
-    if (held) await held;
+    if (held) await (this.#timer?.through(this.#output!.waitsFor ?? STAGE.output, held) ?? held);
     if (this.#closed) return false;
     const packMs = performance.now();
     for (const cast of this.casts.values()) cast.pack(this.options.inference);
     this.#timer?.notePacked(packMs);
     const replies: Promise<unknown>[] = [];
     for (const cast of this.casts.values()) cast.send(replies);
-    if (replies.length > 0) await Promise.all(replies);
+    if (replies.length > 0) {
+      this.#timer?.noteSent();
+      await Promise.all(replies);
+    }
     if (this.#closed) return false;
 
     this.#timer?.noteReplies();
@@ -177,11 +188,14 @@ export class Group {
     if (state.ended.includes(FAILED)) this.#release();
     if (running.count === 0) return replies.length > 0;
     this.#tally.countTurns(running);
-    this.#output?.acted();
+    if (this.#output) this.#write('acted');
 
     const envMs = performance.now();
     const stepping = this.env.step(running);
-    if (stepping) await stepping;
+    if (stepping) {
+      this.#timer?.noteWait(STAGE.env, envMs);
+      await stepping;
+    }
     if (this.#closed) return false;
     const endMs = performance.now();
 
@@ -190,7 +204,7 @@ export class Group {
     this.#timer?.noteStep(envMs, endMs);
     this.dealer.stepped(running.count, endMs - envMs);
     this.#advance();
-    await this.options.recorder?.backpressure();
+    await this.#timer?.noteDone();
     return replies.length > 0;
   }
 
@@ -205,8 +219,14 @@ export class Group {
       anyEnded |= ended[slot]!;
     }
     this.options.sink?.('step', state, running);
-    this.#output?.stepped();
+    if (this.#output) this.#write('stepped');
     if (anyEnded || this.options.sink) this.#release();
+  }
+
+  #write(event: 'acted' | 'stepped'): void {
+    const startMs = performance.now();
+    this.#output![event]();
+    this.#timer?.noteWritten(event, startMs);
   }
 
   /** Frees the slots whose episodes have ended, and lists those that go on. */

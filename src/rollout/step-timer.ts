@@ -1,19 +1,28 @@
 import type { SlotList } from '../core/columns.js';
-import { STAGE } from '../core/stages.js';
+import { STAGE, type Stage } from '../core/stages.js';
+import type { Place } from '../core/timings.js';
+import type { VectorEnv } from '../envs/contract.js';
 import { FAILED, type GroupState } from '../envs/group-state.js';
-import type { FlightRecorder, Interval, StageWatch, StepRecord } from '../telemetry/recorder.js';
+import type { Meter, Watches } from '../telemetry/meter.js';
+import type { FlightRecorder } from '../telemetry/recorder.js';
+import type { Interval, StepRecord } from '../telemetry/records.js';
+import { RunQueue } from '../telemetry/run-queue.js';
+import type { StageWatch, Suspect } from '../telemetry/stage-watch.js';
 import type { OpenShard } from './backlog.js';
 import type { Cast, Team } from './cast.js';
 
 /** What the timer reads of its group. */
 interface TimedGroup {
   state: GroupState;
+  env: VectorEnv;
   shardOf: readonly (OpenShard | undefined)[];
   castOf: readonly (Cast | undefined)[];
   casts: ReadonlyMap<unknown, Cast>;
   running: SlotList;
   fresh: SlotList;
 }
+
+const HOST_MEMORY_EVERY_MS = 250;
 
 const interval = (startMs: number, endMs: number): Interval => ({
   startMs: performance.timeOrigin + startMs,
@@ -22,38 +31,61 @@ const interval = (startMs: number, endMs: number): Interval => ({
 
 /** Shows each step of a group to the flight recorder, and describes the few that it asks for. */
 export class StepTimer {
-  readonly #watches: Record<Exclude<keyof typeof STAGE, 'wait'>, StageWatch>;
+  readonly #meter: Meter;
+  readonly #stages: Watches;
   /** By slot, since the step that follows a reset overwrites the environment's clock. */
   readonly #resetStartMs: Float64Array;
   readonly #resetEndMs: Float64Array;
   #packMs = 0;
   #packedMs = 0;
   #sampleMs = 0;
+  #sampledMs = 0;
   #envMs = 0;
   #endMs = 0;
   #idleAtSendMs = 0;
   /** How long the thread worked on other things while this step's requests were out. */
   #busyMs = 0;
+  #waiting = false;
+  #first = true;
+  #tracing = false;
+  #policy = '';
+  #host: { queue: RunQueue; ranMs: number; delayMs: number; measuredMs: number } | undefined;
 
   constructor(
     private readonly group: TimedGroup,
     private readonly recorder: FlightRecorder,
   ) {
-    this.#watches = {
-      reset: recorder.watch(STAGE.reset),
-      pack: recorder.watch(STAGE.pack),
-      request: recorder.watch(STAGE.request),
-      queue: recorder.watch(STAGE.queue),
-      forward: recorder.watch(STAGE.forward),
-      sample: recorder.watch(STAGE.sample),
-      env: recorder.watch(STAGE.env),
-    };
+    this.#meter = recorder.meter;
+    this.#stages = recorder.meter.stages;
     this.#resetStartMs = new Float64Array(group.state.slots);
     this.#resetEndMs = new Float64Array(group.state.slots);
   }
 
+  noteWoken(nowMs: number): void {
+    this.#meter.wake(nowMs);
+  }
+
+  /** The environments were called at `startMs`, and have not finished. */
+  noteWait(stage: typeof STAGE.reset | typeof STAGE.env, startMs: number): void {
+    const watch = stage === STAGE.env ? this.#stages.env : this.#stages.reset;
+    const nowMs = performance.now();
+    this.#meter.worked(stage === STAGE.env ? this.#stages.sample : this.#stages.loop, startMs);
+    this.#meter.worked(watch, nowMs);
+    this.#suspend(watch);
+  }
+
+  /** Waits for something outside a step. */
+  async through(stage: Stage, pending: Promise<unknown>): Promise<void> {
+    const watch = Object.values(this.#stages).find(({ name }) => name === stage)!;
+    this.#meter.worked(this.#stages.loop, performance.now());
+    this.#suspend(watch);
+    await pending;
+    this.#resume(watch, performance.now());
+  }
+
   noteReset(startMs: number, endMs: number): void {
     const { state, fresh } = this.group;
+    this.#noteCall(this.#stages.loop, this.#stages.reset, startMs, endMs);
     for (let index = 0; index < fresh.count; index++) {
       const slot = fresh.slots[index]!;
       this.#resetStartMs[slot] = state.clock?.startMs[slot] ?? startMs;
@@ -63,25 +95,59 @@ export class StepTimer {
 
   notePacked(packMs: number): void {
     this.#packMs = packMs;
-    this.#packedMs = performance.now();
-    this.#idleAtSendMs = performance.nodeTiming.idleTime;
+    this.#sampleMs = this.#packedMs = performance.now();
+    this.#sampledMs = 0;
+    this.#meter.worked(this.#stages.loop, packMs);
+    this.#meter.worked(this.#stages.pack, this.#packedMs);
   }
 
+  noteSent(): void {
+    this.#idleAtSendMs = performance.nodeTiming.idleTime;
+    this.#meter.worked(this.#stages.request, performance.now());
+    this.#suspend(this.#stages.forward);
+  }
+
+  /** The wait that has just ended was the last part of the last request: its way back, its pass, then its queue. */
   noteReplies(): void {
+    if (!this.#waiting) return;
+    const { request, forward, queue } = this.#stages;
+    this.#waiting = false;
     this.#sampleMs = performance.now();
     this.#busyMs = this.#sampleMs - this.#packedMs - (performance.nodeTiming.idleTime - this.#idleAtSendMs);
+    let waitedMs = this.#meter.resume(this.#sampleMs);
+    let last: Team | undefined;
+    for (const cast of this.group.casts.values()) {
+      for (const team of cast.teams)
+        if (team.reply && team.reply.receivedMs > (last?.reply!.receivedMs ?? 0)) last = team;
+    }
+    if (last) {
+      const { forwardMs, queueMs } = last.reply!.batch;
+      const servedMs = Math.min(forwardMs + queueMs, Math.max(0, waitedMs - this.#transitMs(last) / 2));
+      forward.wallMs += Math.min(servedMs, forwardMs);
+      queue.wallMs += Math.max(0, servedMs - forwardMs);
+      waitedMs -= servedMs;
+    }
+    request.wallMs += waitedMs;
+  }
+
+  noteWritten(after: 'acted' | 'stepped', startMs: number): void {
+    if (after === 'acted') this.#sampledMs = startMs;
+    this.#meter.worked(after === 'acted' ? this.#stages.sample : this.#stages.loop, startMs);
+    this.#meter.worked(this.#stages.output, performance.now());
   }
 
   /** Call when the environments have stepped, before `state.step` moves on. */
   noteStep(envMs: number, endMs: number): void {
     const { recorder } = this;
-    const { state, running } = this.group;
+    const { state, running, castOf } = this.group;
+    const first = running.slots[0]!;
+    const { lineup } = castOf[first]!;
     this.#envMs = envMs;
+    this.#sampledMs ||= envMs;
     this.#endMs = endMs;
-    if (recorder.keepsAll) {
-      for (const slot of running.slots.subarray(0, running.count)) recorder.keep('all', this.#describe(slot));
-      return;
-    }
+    if (lineup.name !== this.#policy) recorder.notePolicy((this.#policy = lineup.name));
+    this.#noteCall(this.#stages.sample, this.#stages.env, envMs, endMs);
+    this.#tracing = recorder.tracing(endMs);
     this.#watchSharedStages();
     this.#watchEnvironments();
     if (recorder.wantsBaseline) {
@@ -90,21 +156,95 @@ export class StepTimer {
     for (let slot = -1; (slot = state.ended.indexOf(FAILED, slot + 1)) >= 0;) {
       if (state.faults[slot]!.kind !== 'bystander') recorder.keep('failed', this.#describe(slot));
     }
+    for (let index = 0; this.#tracing && index < running.count; index++) {
+      const slot = running.slots[index]!;
+      if (recorder.traces(state.episode[slot]!)) recorder.trace(this.#describe(slot));
+    }
+    if (this.#tracing) this.#meter.worked(this.#stages.output, performance.now());
+    const policy = this.group.casts.size > 1 ? '' : lineup.name;
+    const endedPoint = this.#meter.stepped(policy, state.episode[first]!, state.step[first]!, running.count);
+    if (endedPoint && lineup.players.some(({ binding }) => binding.convertsLayout)) {
+      this.#meter.signal('convertsLayout', 1);
+    }
+    this.#first = false;
+  }
+
+  /** The step's bookkeeping is done. Gives what must be waited for before the next. */
+  noteDone(): Promise<void> | undefined {
+    const pending = this.recorder.backpressure();
+    if (pending) return this.through(STAGE.output, pending);
+    return void this.#meter.worked(this.#stages.loop, performance.now());
+  }
+
+  close(): void {
+    this.#host?.queue.close();
+  }
+
+  #suspend(watch: StageWatch): void {
+    this.#waiting = true;
+    this.#meter.suspend(watch);
+  }
+
+  #resume(watch: StageWatch, nowMs: number): void {
+    this.#waiting = false;
+    watch.wallMs += this.#meter.resume(nowMs);
+  }
+
+  /** A call into the environments has ended, which followed work on `before`. */
+  #noteCall(before: StageWatch, watch: StageWatch, startMs: number, endMs: number): void {
+    if (this.#waiting) {
+      this.#resume(watch, endMs);
+      return this.#watchHost(endMs);
+    }
+    this.#meter.worked(before, startMs);
+    this.#meter.worked(watch, endMs);
+  }
+
+  #watchHost(nowMs: number): void {
+    const { env } = this.group;
+    if (env.pid === undefined) return;
+    if (this.#host?.queue.pid !== env.pid) {
+      this.#host?.queue.close();
+      const queue = new RunQueue(env.pid);
+      this.#host = { queue, ranMs: queue.ranMs, delayMs: queue.delayMs, measuredMs: 0 };
+    }
+    const host = this.#host;
+    host.queue.sample(nowMs);
+    const { ranMs, delayMs } = host.queue;
+    if (ranMs === host.ranMs) return;
+    this.#meter.signal('host.delayShare', delayMs - host.delayMs, delayMs - host.delayMs + ranMs - host.ranMs);
+    host.ranMs = ranMs;
+    host.delayMs = delayMs;
+    if (nowMs - host.measuredMs < HOST_MEMORY_EVERY_MS) return;
+    host.measuredMs = nowMs;
+    this.#meter.signal('host.memoryBytes', env.usage?.().memoryBytes ?? 0);
   }
 
   /** A slow stage that many steps shared is kept once, for the first of them. */
   #watchSharedStages(): void {
-    const watches = this.#watches;
-    const first = this.group.running.slots[0]!;
-    this.#show(watches.pack, this.#packedMs - this.#packMs, first);
-    this.#show(watches.sample, this.#envMs - this.#sampleMs, first);
+    const { pack, sample, queue, forward, request } = this.#stages;
+    const { count, slots } = this.group.running;
+    this.#show(pack, this.#packMs, this.#packedMs, count, slots[0]!);
+    this.#show(sample, this.#sampleMs, this.#sampledMs, count, slots[0]!);
     for (const cast of this.group.casts.values()) {
       for (const team of cast.teams) {
-        const slot = team.members.find(({ acting }) => acting.count > 0)?.acting.slots[0];
-        if (!team.reply || slot === undefined) continue;
-        this.#show(watches.queue, team.reply.batch.queueMs, slot);
-        this.#show(watches.forward, team.reply.batch.forwardMs, slot);
-        this.#show(watches.request, this.#transitMs(team), slot);
+        if (!team.reply) continue;
+        const { batch } = team.reply;
+        const { queueMs, forwardMs, rows, evidence } = batch;
+        const transitMs = this.#transitMs(team);
+        this.#meter.seeBatch(batch);
+        // The part of a queue that was spent behind another pass is that pass's fault.
+        if (queue.see(queueMs, 1)) this.#offerRequest(queue, team, Math.min(queueMs, evidence?.freeMs ?? 0), 1, 0);
+        if (forward.see(forwardMs, rows)) this.#offerRequest(forward, team, forwardMs, rows, evidence?.delayMs ?? 0);
+        if (request.see(transitMs, 1)) {
+          this.#offerRequest(
+            request,
+            team,
+            transitMs,
+            1,
+            this.#meter.runQueue.delayBetween(team.sentMs, this.#sampleMs),
+          );
+        }
       }
     }
   }
@@ -112,22 +252,39 @@ export class StepTimer {
   /** An environment with no clock moves as one, so its first slot stands for all. */
   #watchEnvironments(): void {
     const { state, running, fresh } = this.group;
-    const { reset, env } = this.#watches;
-    const { clock } = state;
+    const { reset, env } = this.#stages;
+    const { clock, parts } = state;
     for (let index = 0; index < (clock ? fresh.count : Math.min(1, fresh.count)); index++) {
       const slot = fresh.slots[index]!;
-      this.#show(reset, this.#resetEndMs[slot]! - this.#resetStartMs[slot]!, slot);
+      this.#show(reset, this.#resetStartMs[slot]!, this.#resetEndMs[slot]!, clock ? 1 : fresh.count, slot);
     }
-    if (!clock) return this.#show(env, this.#endMs - this.#envMs, running.slots[0]!);
-    for (let index = 0; index < running.count; index++) {
+    if (!clock) this.#show(env, this.#envMs, this.#endMs, running.count, running.slots[0]!);
+    for (let index = 0; clock && index < running.count; index++) {
       const slot = running.slots[index]!;
-      this.#show(env, clock.endMs[slot]! - clock.startMs[slot]!, slot);
+      this.#show(env, clock.startMs[slot]!, clock.endMs[slot]!, 1, slot);
+    }
+    for (let index = 0; parts && index < running.count; index++) {
+      const timed = parts[running.slots[index]!];
+      for (const name in timed) this.#meter.seePart(name, timed[name]!);
     }
   }
 
-  #show(watch: StageWatch, ms: number, slot: number): void {
+  #show(watch: StageWatch, startMs: number, endMs: number, size: number, slot: number): void {
+    if (!watch.see(endMs - startMs, size)) return;
+    const host = watch === this.#stages.env || watch === this.#stages.reset ? this.#host : undefined;
+    const delayMs = (host?.queue ?? this.#meter.runQueue).delayBetween(startMs, endMs);
+    this.#offer(watch, slot, { ms: endMs - startMs, startMs, size, place: host ? 'host' : 'worker', delayMs });
+  }
+
+  #offerRequest(watch: StageWatch, team: Team, ms: number, size: number, delayMs: number): void {
+    const slot = team.members.find(({ acting }) => acting.count > 0)?.acting.slots[0];
+    const place: Place = watch === this.#stages.request ? 'worker' : 'inference';
+    if (slot !== undefined) this.#offer(watch, slot, { ms, startMs: team.sentMs, size, place, delayMs });
+  }
+
+  #offer(watch: StageWatch, slot: number, call: Omit<Suspect, 'first' | 'record'>): void {
     // A slot can have been freed in mid-step, by a failed reset or policy.
-    if (watch.see(ms) && this.group.shardOf[slot]) watch.offer(ms, this.#describe(slot));
+    if (this.group.shardOf[slot]) watch.offer({ ...call, first: this.#first, record: this.#describe(slot) });
   }
 
   /** The request's time on the wire. A reply that lay unread while the thread was busy is not the request's fault. */
@@ -158,9 +315,11 @@ export class StepTimer {
         const endMs = team.sentMs + batch.queueMs + batch.forwardMs + this.#transitMs(team);
         return { ...interval(team.sentMs, endMs), hash: team.served!.hash, batch };
       }),
-      sample: interval(this.#sampleMs, this.#envMs),
+      sample: interval(this.#sampleMs, this.#sampledMs),
       env: interval(clock?.startMs[slot] ?? this.#envMs, clock?.endMs[slot] ?? this.#endMs),
+      parts: state.parts?.[state.clock ? slot : running.slots[0]!],
       error: state.faults[slot]?.message,
+      traced: this.#tracing && this.recorder.traces(episode),
     };
   }
 }

@@ -1,13 +1,16 @@
 import type { ProbeReport } from '../api/schemas.js';
-import type { KeptTrace, TelemetryReport } from '../api/telemetry.js';
-import type { Settings } from '../core/job.js';
+import type { CaptureRequest, CaptureResult, KeptTrace, TelemetryReport } from '../api/telemetry.js';
+import type { PolicyRef, Settings } from '../core/job.js';
+import { InputError } from '../core/errors.js';
 import type { Log } from '../core/log.js';
 import { ATTRIBUTE, SERVICE, SPAN, type Directive } from '../core/stages.js';
 import type { RunFolder } from '../runs/folder.js';
-import { TRACES } from '../runs/layout.js';
+import { TIMINGS, TRACES } from '../runs/layout.js';
+import { Capture } from '../telemetry/capture.js';
 import { Collector } from '../telemetry/collector.js';
 import { epochMs, type SpanTree } from '../telemetry/span-tree.js';
 import { buildSpans, newSpanIds, toJsonLine } from '../telemetry/spans.js';
+import { JobTimings } from '../telemetry/job-timings.js';
 import type { ShardRange } from './shards.js';
 
 /** However long the run, its folder keeps this many steps of each kind: the slowest, or a uniform sample. */
@@ -21,23 +24,38 @@ export interface ShardTimes {
   receivedMs: number;
 }
 
-/** The traces of one start of a job: its own, and the budget of kept steps. */
+/** The traces of one start of a job: its own, the budget of kept steps, and the timings of all steps. */
 export class JobTraces {
   readonly ids = newSpanIds();
-  directive: Directive | undefined;
   readonly #startMs = epochMs();
   readonly #spans: SpanTree[] = [];
   readonly #kept = new Map<string, KeptTrace[]>();
-  #unsaved = false;
+  readonly #timings = new JobTimings();
+  readonly #unsaved = { steps: false, timings: false };
+  #capture: Capture | undefined;
+  #captures = 0;
+  #finished = false;
 
   constructor(
-    private readonly job: { id: string; start: number; settings: Settings },
+    private readonly job: { id: string; start: number; settings: Settings; policies?: readonly PolicyRef[] },
     private readonly folder: RunFolder,
     private readonly log: Log,
   ) {}
 
+  get directive(): Directive | undefined {
+    return this.#capture?.directive;
+  }
+
   noteProbe({ loads, device }: ProbeReport): void {
     const endMs = epochMs();
+    const nameOf = (hash: string): string => this.job.policies?.find((policy) => policy.hash === hash)?.name ?? hash;
+    this.#timings.begin(
+      loads.map(({ hash, durationMs, parts }) => ({
+        policy: nameOf(hash),
+        ms: durationMs,
+        parts: parts.map(({ name, durationMs: ms }) => ({ name, ms })),
+      })),
+    );
     const children = loads.map(({ hash, agoMs, durationMs, parts }): SpanTree => {
       const startMs = Math.max(this.#startMs, endMs - agoMs);
       return {
@@ -71,26 +89,48 @@ export class JobTraces {
     });
   }
 
-  receive({ traces }: TelemetryReport): void {
-    for (const trace of traces) {
+  receive(report: TelemetryReport): void {
+    this.#timings.add(report);
+    this.#unsaved.timings ||= report.timings !== undefined;
+    this.#capture?.add(report.captured);
+    for (const trace of report.traces) {
       const kept = this.#kept.get(trace.kind) ?? [];
       if (kept.length === KEPT_PER_KIND && trace.rank <= kept.at(-1)!.rank) continue;
       this.#kept.set(trace.kind, [...kept, trace].sort((a, b) => b.rank - a.rank).slice(0, KEPT_PER_KIND));
-      this.#unsaved = true;
+      this.#unsaved.steps = true;
     }
   }
 
+  /** Keeps every step that the request covers, and resolves when they are in the folder. */
+  async capture(request: CaptureRequest): Promise<CaptureResult> {
+    const { id: job, start, settings } = this.job;
+    const result = { job, trace: settings.trace, steps: 0 };
+    if (settings.trace !== 'slow' || this.#finished) return result;
+    if (this.#capture) throw new InputError(`Job ${job} is being traced already. Try again when that has ended.`);
+    const name = `requested-${start}-${++this.#captures}.jsonl`;
+    const save = (lines: string[]): Promise<void> => this.folder.saveFile(TRACES, name, lines.join(''));
+    this.#capture = new Capture(request, () => this.#timings.activeThreads, save);
+    const steps = await this.#capture.saved.finally(() => (this.#capture = undefined));
+    return steps > 0 ? { ...result, steps, file: `${TRACES}/${name}` } : result;
+  }
+
   async checkpoint(): Promise<void> {
-    if (!this.#unsaved) return;
-    this.#unsaved = false;
+    const { steps, timings } = this.#unsaved;
+    const { start } = this.job;
+    this.#unsaved.steps = this.#unsaved.timings = false;
     const lines = [...this.#kept.values()].flat().map(({ line }) => line);
-    await this.folder.saveFile(TRACES, `steps-${this.job.start}.jsonl`, lines.join(''));
+    await Promise.all([
+      steps && this.folder.saveFile(TRACES, `steps-${start}.jsonl`, lines.join('')),
+      timings && this.folder.saveFile(TIMINGS, `start-${start}.json`, this.#timings.serialise()),
+    ]);
   }
 
   /** Writes the job's own trace. `exported` resolves when the collector has it, or is known to be silent. */
   async finish(error: string | undefined): Promise<{ exported?: Promise<void> }> {
     const { id, start, settings } = this.job;
     if (settings.trace === 'off') return {};
+    this.#finished = true;
+    await this.#capture?.end();
     const spans = buildSpans({
       name: SPAN.job,
       service: SERVICE.scheduler,

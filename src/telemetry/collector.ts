@@ -30,7 +30,7 @@ export class Collector {
 
   /** The collector at `otlp`, else the one that the standard variables name, else none. */
   static open(otlp: string | undefined, log: Log): Collector | undefined {
-    if (otlp) return new Collector(`${otlp.replace(/(\/v1\/traces)?\/?$/, '')}/v1/traces`, log);
+    if (otlp) return new Collector(tracesUrl(otlp), log);
     const disabled = getBooleanFromEnv('OTEL_SDK_DISABLED') || getStringFromEnv('OTEL_TRACES_EXPORTER') === 'none';
     return setting('ENDPOINT') && !disabled ? new Collector(undefined, log) : undefined;
   }
@@ -82,7 +82,12 @@ export class Collector {
   }
 }
 
-function setting(name: string): string | undefined {
+export function tracesUrl(otlp: string): string {
+  return `${otlp.replace(/(\/v1\/traces)?\/?$/, '')}/v1/traces`;
+}
+
+/** A standard variable of the OTLP exporter. */
+export function setting(name: string): string | undefined {
   return getStringFromEnv(`OTEL_EXPORTER_OTLP_TRACES_${name}`) ?? getStringFromEnv(`OTEL_EXPORTER_OTLP_${name}`);
 }
 

@@ -1,24 +1,91 @@
-const value = new Float32Array(1);
-const bits = new Uint32Array(value.buffer);
-/** A float's exponent and top three fraction bits: eight buckets to each doubling, with no logarithm to take. */
-const SHIFT = 20;
+/** Distributions in buckets of a float's exponent and top three fraction bits: eight to each doubling. */
+import type { Distribution, Ratio } from '../core/timings.js';
 
-/** Counts durations at about 2 ns each, which is cheap enough to do for every step. */
+const value = new Float32Array(1);
+const bits = new Int32Array(value.buffer);
+const SHIFT = 20;
+/** Below this, clocks measure their own noise. */
+const LEAST = 2 ** -14;
+
+function fromBits(pattern: number): number {
+  bits[0] = pattern;
+  return value[0]!;
+}
+
+/** Counts values at a few nanoseconds each, with no logarithm to take, which is cheap enough for every step. */
 export class Histogram {
   readonly #counts = new Float64Array(2 ** (31 - SHIFT));
-  #total = 0;
+  #sum = 0;
+  #max = 0;
+  /** A float's bits are its logarithm to within 6%, and exactly so for a value that never varies. */
+  #bitsSum = 0;
+  #sinceLevel = 0;
 
-  add(ms: number): void {
-    value[0] = ms > 0 ? ms : 0;
-    this.#counts[bits[0]! >>> SHIFT]!++;
-    this.#total++;
+  add(amount: number): void {
+    value[0] = amount > LEAST ? amount : LEAST;
+    const pattern = bits[0]!;
+    this.#counts[pattern >>> SHIFT]!++;
+    this.#bitsSum += pattern;
+    this.#sinceLevel++;
+    this.#sum += amount;
+    if (amount > this.#max) this.#max = amount;
   }
 
-  /** The lower edge of the bucket that holds the quantile, so at most an eighth below it. */
+  /** The mean logarithm of what was added since the last call, if anything was. */
+  takeLevel(): Ratio | undefined {
+    const count = this.#sinceLevel;
+    if (count === 0) return undefined;
+    const level = Math.log(fromBits(this.#bitsSum / count));
+    this.#bitsSum = this.#sinceLevel = 0;
+    return [level * count, count];
+  }
+
   quantile(fraction: number): number {
-    let seen = 0;
-    const bucket = this.#counts.findIndex((count) => (seen += count) >= fraction * this.#total);
-    bits[0] = bucket << SHIFT;
-    return value[0]!;
+    return quantileOf(this.take(), fraction);
   }
+
+  /** What was added since the last call. */
+  take(): Distribution {
+    const taken: Distribution = { counts: {}, sum: this.#sum, max: this.#max };
+    value[0] = Math.max(this.#max, LEAST);
+    const last = bits[0]! >>> SHIFT;
+    value[0] = LEAST;
+    for (let bucket = bits[0]! >>> SHIFT; bucket <= last; bucket++) {
+      if (this.#counts[bucket]! > 0) taken.counts[bucket] = this.#counts[bucket]!;
+      this.#counts[bucket] = 0;
+    }
+    this.#sum = this.#max = 0;
+    return taken;
+  }
+}
+
+export const emptyDistribution = (): Distribution => ({ counts: {}, sum: 0, max: 0 });
+
+export function addDistribution(total: Distribution, more: Distribution, weight = 1): Distribution {
+  for (const [bucket, count] of Object.entries(more.counts)) {
+    total.counts[bucket] = (total.counts[bucket] ?? 0) + count * weight;
+  }
+  total.sum += more.sum * weight;
+  total.max = Math.max(total.max, more.max);
+  return total;
+}
+
+export function countOf({ counts }: Distribution): number {
+  return Object.values(counts).reduce((sum, count) => sum + count, 0);
+}
+
+/** In rising order, since that is how integer keys are listed. */
+export function bucketsOf({ counts }: Distribution): { from: number; to: number; count: number }[] {
+  return Object.entries(counts).map(([bucket, count]) => ({
+    from: fromBits(Number(bucket) << SHIFT),
+    to: fromBits((Number(bucket) + 1) << SHIFT),
+    count,
+  }));
+}
+
+/** The middle of the bucket that holds the quantile, so within 6% of it. */
+export function quantileOf(distribution: Distribution, fraction: number): number {
+  let left = fraction * countOf(distribution);
+  const bucket = bucketsOf(distribution).find(({ count }) => (left -= count) <= 0);
+  return bucket ? Math.min(distribution.max, (bucket.from + bucket.to) / 2) : distribution.max;
 }

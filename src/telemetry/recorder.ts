@@ -1,155 +1,143 @@
 /** The flight recorder: sees the duration of every stage of every step, and keeps the few that deserve spans. */
-import type { Batch } from '../core/inference.js';
-import type { Directive, Stage } from '../core/stages.js';
-import { Histogram } from './histogram.js';
+import type { Directive } from '../core/stages.js';
+import type { Totals } from '../core/timings.js';
+import { blameOf, type Witnesses } from './blame.js';
+import { countOf } from './histogram.js';
+import { Meter } from './meter.js';
+import { addRatio } from './points.js';
+import type { Delivery, KeptStep, StepRecord } from './records.js';
+import { EXAMINED_PER_WINDOW } from './stage-watch.js';
 
-/** Milliseconds since the epoch, with fractions. */
-export interface Interval {
-  startMs: number;
-  endMs: number;
-}
-
-/** All that is needed to build one step's trace, later and on another thread. */
-export interface StepRecord {
-  ticket: number;
-  policy: string;
-  episode: number;
-  seed: number;
-  step: number;
-  attempt: number;
-  groupSize: number;
-  /** Of an episode's first step only. */
-  reset?: Interval;
-  pack: Interval;
-  requests: (Interval & { hash: string; batch: Batch })[];
-  sample: Interval;
-  env: Interval;
-  error?: string;
-}
-
-export interface KeptStep extends StepRecord {
-  reason: 'slow' | 'failed' | 'baseline' | 'all';
-  /** The stage that was slow, and how long it took. */
-  blame?: { stage: Stage; ms: number };
-}
-
-/** What a thread hands to its worker. */
-export interface Delivery {
-  /** The shard that the steps belong to. */
-  ticket?: number;
-  steps: KeptStep[];
-}
+export type { Delivery };
 
 export interface RecorderOptions {
   mode: 'slow' | 'all';
   slowMs?: number;
-  /** The loop waits for it only in `all` mode. */
+  /** The thread's number in its worker. */
+  thread?: number;
+  /** The loop waits for it only while every step is kept. */
   deliver(delivery: Delivery): Promise<void>;
 }
 
 const WINDOW_MS = 1000;
-/** In each window a thread keeps at most this many of the slowest steps of each stage, and as many that failed. */
-const KEPT_PER_WINDOW = 24;
-/** An outlier takes this many times its stage's median, and at least the margin longer. */
-const OUTLIER_FACTOR = 4;
-const OUTLIER_MARGIN_MS = 2;
 const STEPS_PER_DELIVERY = 128;
-
-/** One stage's durations, and its slowest steps in this window. */
-export class StageWatch {
-  readonly #histogram = new Histogram();
-  #slowest: { ms: number; record: StepRecord }[] = [];
-  #floorMs = 0;
-
-  constructor(
-    private readonly stage: Stage,
-    private readonly slowMs: number,
-  ) {
-    this.drain();
-  }
-
-  /** Counts a duration. True when its step should be offered. */
-  see(ms: number): boolean {
-    this.#histogram.add(ms);
-    return ms > this.#floorMs;
-  }
-
-  offer(ms: number, record: StepRecord): void {
-    this.#slowest.push({ ms, record });
-    if (this.#slowest.length <= KEPT_PER_WINDOW) return;
-    this.#slowest.sort((a, b) => b.ms - a.ms);
-    this.#floorMs = this.#slowest.pop()!.ms;
-  }
-
-  /** Judges at the window's end, when the median is known, so that even a run's first step can be an outlier. */
-  drain(): KeptStep[] {
-    const median = this.#histogram.quantile(0.5);
-    const thresholdMs = Math.min(this.slowMs, Math.max(median * OUTLIER_FACTOR, median + OUTLIER_MARGIN_MS));
-    const slow = this.#slowest.filter(({ ms }) => ms > thresholdMs);
-    this.#slowest = [];
-    this.#floorMs = Math.min(this.slowMs, OUTLIER_MARGIN_MS);
-    return slow.map(({ ms, record }) => ({ ...record, reason: 'slow', blame: { stage: this.stage, ms } }));
-  }
-}
+/** Routine stalls below this come by the hundred on a busy machine. They are counted, and one a window is kept. */
+const MINOR_MS = 20;
 
 /** One job's recorder on one thread. */
 export class FlightRecorder {
   readonly keepsAll: boolean;
+  readonly meter: Meter;
   /** True until this window has its baseline step. */
   wantsBaseline = true;
-  /** The scheduler's latest. */
-  directive: Directive | undefined;
-  readonly #watches = new Map<Stage, StageWatch>();
   readonly #timer = setInterval(() => void this.flush(), WINDOW_MS);
-  #kept: KeptStep[] = [];
+  readonly #policies = new Set<string>();
+  #capture: (Directive & { untilMs: number }) | undefined;
+  /** Failed and baseline steps, which wait for the window's end in case they were also slow. */
+  #sampled: KeptStep[] = [];
+  #traced: KeptStep[] = [];
   #delivered: Promise<unknown> = Promise.resolve();
 
   constructor(private readonly options: RecorderOptions) {
     this.keepsAll = options.mode === 'all';
+    this.meter = new Meter(options.slowMs ?? Infinity);
   }
 
-  watch(stage: Stage): StageWatch {
-    const watch = this.#watches.get(stage) ?? new StageWatch(stage, this.options.slowMs ?? Infinity);
-    this.#watches.set(stage, watch);
-    return watch;
+  /** The scheduler's latest, which it repeats. */
+  set directive(directive: Directive) {
+    if (directive.id === this.#capture?.id) return;
+    this.#capture = { ...directive, untilMs: performance.now() + directive.forMs };
+    setTimeout(() => void this.#sendTraced(), directive.forMs).unref();
   }
 
-  keep(reason: 'failed' | 'baseline' | 'all', record: StepRecord): void {
+  /** Whether steps that end now are kept whatever their times. */
+  tracing(nowMs: number): boolean {
+    return this.keepsAll || (this.#capture !== undefined && this.#capture.steps > 0 && nowMs < this.#capture.untilMs);
+  }
+
+  /** Whether this episode's step is among them. */
+  traces(episode: number): boolean {
+    return this.keepsAll || (this.#capture!.steps > 0 && (this.#capture!.episode ?? episode) === episode);
+  }
+
+  trace(record: StepRecord): void {
+    if (!this.keepsAll) this.#capture!.steps--;
+    this.#traced.push({ ...record, reason: this.keepsAll ? 'all' : 'requested' });
+  }
+
+  keep(reason: 'failed' | 'baseline', record: StepRecord): void {
     if (reason === 'baseline') this.wantsBaseline = false;
-    if (reason !== 'failed' || this.#kept.length < KEPT_PER_WINDOW) this.#kept.push({ ...record, reason });
+    if (!record.traced && this.#sampled.length <= EXAMINED_PER_WINDOW) this.#sampled.push({ ...record, reason });
   }
 
-  /** What the loop must wait for before its next step, so that `all` slows the run rather than grow or drop. */
+  /** A policy's steps are not outliers for being slower than the last one's. */
+  notePolicy(name: string): void {
+    if (this.#policies.has(name)) return;
+    if (this.#policies.add(name).size > 1) void this.flush();
+    for (const watch of this.meter.watches) watch.forget();
+  }
+
+  /** What the loop must wait for before its next step, so that keeping all slows the run rather than grow or drop. */
   backpressure(): Promise<unknown> | undefined {
-    if (this.#kept.length < STEPS_PER_DELIVERY) return undefined;
+    if (this.#traced.length < STEPS_PER_DELIVERY) return undefined;
     const earlier = this.#delivered;
-    void this.flush();
+    void this.#sendTraced();
     return earlier;
   }
 
   /** Ends the window. Resolves when all that was kept so far has been delivered. */
   flush(): Promise<unknown> {
-    const slow = [...this.#watches.values()].flatMap((watch) => watch.drain());
-    slow.sort((a, b) => a.blame!.ms - b.blame!.ms);
+    const points = this.meter.takePoints();
+    if (points.length === 0) return this.#sendTraced();
+    const totals: Totals = { durations: {}, batchRows: this.meter.batchRows.take(), stalls: {} };
     // A step kept for several reasons has one trace: that of its slowest stage, which is set last.
-    const byTicket = new Map<number, Map<string, KeptStep>>();
-    for (const step of [...this.#kept, ...slow]) {
-      const steps = byTicket.get(step.ticket) ?? new Map<string, KeptStep>();
-      byTicket.set(step.ticket, steps.set(`${step.episode} ${step.attempt} ${step.step}`, step));
+    const unique = new Map<string, KeptStep>();
+    for (const step of [...this.#sampled.splice(0), ...this.#judge(totals)]) {
+      unique.set(`${step.ticket} ${step.episode} ${step.attempt} ${step.step}`, step);
     }
-    this.#kept = [];
     this.wantsBaseline = true;
-
-    const deliveries = [this.#delivered];
-    for (const [ticket, unique] of byTicket) {
-      const steps = [...unique.values()];
-      while (steps.length > 0)
-        deliveries.push(this.options.deliver({ ticket, steps: steps.splice(0, STEPS_PER_DELIVERY) }));
-    }
-    return (this.#delivered = Promise.all(deliveries).then(() => undefined));
+    const timings = { ...totals, thread: this.options.thread ?? 0, points };
+    return this.#sendTraced([{ steps: [...unique.values()], timings }]);
   }
 
   close(): void {
     clearInterval(this.#timer);
+    this.meter.close();
+  }
+
+  /** Fills in the window's totals, and gives the slow steps that are worth a trace, the slowest last. */
+  #judge(totals: Totals): KeptStep[] {
+    const { meter } = this;
+    const drained = meter.watches.map((watch) => ({ watch, ...watch.drain() }));
+    const witnesses: Witnesses = {
+      collections: meter.collections,
+      machine: (place) => meter.machine(place),
+      usualPartMs: (name) => meter.parts.get(name)?.usualMs ?? 0,
+    };
+    const steps = drained.flatMap(({ watch, durations, slow }) => {
+      if (countOf(durations) > 0) totals.durations[watch.name] = durations;
+      return slow.map((suspect) => ({ record: suspect.record, blame: blameOf(suspect, watch, witnesses) }));
+    });
+    steps.sort((a, b) => a.blame.ms - b.blame.ms);
+    for (const { blame } of steps) addRatio(totals.stalls, blame.cause.kind, Math.max(0, blame.ms - blame.usualMs));
+    const minorMs = Math.min(MINOR_MS, this.options.slowMs ?? Infinity);
+    const minor = new Set(steps.filter(({ blame }) => blame.routine && blame.ms <= minorMs).slice(0, -1));
+    return steps.flatMap((step) => (minor.has(step) ? [] : { ...step.record, reason: 'slow', blame: step.blame }));
+  }
+
+  #sendTraced(more: Delivery[] = []): Promise<unknown> {
+    const byTicket = new Map<number, KeptStep[]>();
+    for (const step of this.#traced.splice(0)) {
+      if (!byTicket.has(step.ticket)) byTicket.set(step.ticket, []);
+      byTicket.get(step.ticket)!.push(step);
+    }
+    const deliveries = [this.#delivered];
+    for (const [ticket, steps] of byTicket) {
+      while (steps.length > 0) {
+        deliveries.push(this.options.deliver({ ticket, steps: steps.splice(0, STEPS_PER_DELIVERY) }));
+      }
+    }
+    for (const delivery of more) deliveries.push(this.options.deliver(delivery));
+    return (this.#delivered = Promise.all(deliveries).then(() => undefined));
   }
 }

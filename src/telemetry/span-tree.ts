@@ -1,22 +1,26 @@
 import type { Service } from '../core/stages.js';
-import type { Interval } from './recorder.js';
+import type { PlainSpan } from '../core/timings.js';
 
 export interface SpanIds {
   traceId: string;
   spanId: string;
 }
 
-/** A span as plain data. Spans are built after the fact, so all times are known. */
-export interface SpanTree extends Interval {
-  name: string;
+/** A span as plain data, timed from the epoch. Spans are built after the fact, so all times are known. */
+export interface SpanTree extends PlainSpan {
   /** The parent's, unless given. */
   service?: Service;
-  attributes?: Record<string, string | number | undefined>;
-  error?: string;
   children?: SpanTree[];
   /** For a span that others have referred to already. */
   ids?: SpanIds;
   link?: SpanIds;
+}
+
+/** The tree with its times counted from `fromMs`, and no ids. */
+export function plainSpan(tree: SpanTree, fromMs = tree.startMs): PlainSpan {
+  const { name, startMs, endMs, attributes, error, children } = tree;
+  const below = children?.map((child) => plainSpan(child, fromMs));
+  return { name, startMs: startMs - fromMs, endMs: endMs - fromMs, attributes, error, children: below };
 }
 
 /** The time now, as spans carry it. */

@@ -1,5 +1,6 @@
+import { createHash } from 'node:crypto';
 import { ATTRIBUTE, SERVICE, SPAN, STAGE } from '../core/stages.js';
-import type { KeptStep } from './recorder.js';
+import { MAX_PARTS, partName, type KeptStep } from './records.js';
 import type { SpanIds, SpanTree } from './span-tree.js';
 
 /** A shorter wait is the loop's own bookkeeping, and gets no span. */
@@ -12,13 +13,13 @@ export interface StepContext {
 }
 
 /** A kept step's trace. */
-export function stepTrace(kept: KeptStep, { jobId, jobTrace, workerId }: StepContext): SpanTree {
+export function stepTrace(kept: KeptStep, { jobId, jobTrace, workerId }: StepContext): SpanTree & { ids: SpanIds } {
   const stages: SpanTree[] = [
     ...(kept.reset ? [{ name: STAGE.reset, ...kept.reset }] : []),
     { name: STAGE.pack, ...kept.pack },
     ...kept.requests.map(requestSpan),
     { name: STAGE.sample, ...kept.sample },
-    { name: STAGE.env, ...kept.env },
+    { name: STAGE.env, ...kept.env, children: partSpans(kept) },
   ];
   // Between its stages a step waits while the thread, or its host, works on other environments.
   const children: SpanTree[] = [];
@@ -29,7 +30,11 @@ export function stepTrace(kept: KeptStep, { jobId, jobTrace, workerId }: StepCon
     children.push(stage);
     endMs = Math.max(endMs, stage.endMs);
   }
+  // A step that is traced at once may be found slow later, and must then be known by the same id.
+  const identity = [jobTrace.traceId, workerId, kept.policy, kept.episode, kept.step, kept.pack.startMs].join();
+  const digest = createHash('sha256').update(identity).digest('hex');
   return {
+    ids: { traceId: digest.slice(0, 32), spanId: digest.slice(32, 48) },
     name: SPAN.step,
     service: SERVICE.worker,
     startMs,
@@ -48,8 +53,22 @@ export function stepTrace(kept: KeptStep, { jobId, jobTrace, workerId }: StepCon
       [ATTRIBUTE.groupSize]: kept.groupSize,
       [ATTRIBUTE.kept]: kept.reason,
       [ATTRIBUTE.blame]: kept.blame?.stage,
+      [ATTRIBUTE.cause]: kept.blame?.cause.kind,
+      [ATTRIBUTE.evidence]: kept.blame?.cause.evidence,
     },
   };
+}
+
+/** An environment reports only how long its parts took, so they are laid end to end. */
+function partSpans({ parts = {}, env }: KeptStep): SpanTree[] {
+  let endMs = env.startMs;
+  return Object.entries(parts)
+    .slice(0, MAX_PARTS)
+    .map(([name, ms]) => ({
+      name: partName(name),
+      startMs: endMs,
+      endMs: (endMs = Math.min(env.endMs, endMs + ms)),
+    }));
 }
 
 /** The server reports durations, not times, so its spans are centred in the request whatever its clock says. */

@@ -1,10 +1,14 @@
 import type { WorkerApi } from '../api/contract.js';
 import type { Assignment } from '../api/schemas.js';
+import type { TelemetryReport } from '../api/telemetry.js';
 import type { Log } from '../core/log.js';
 import { Collector } from '../telemetry/collector.js';
-import type { Delivery, KeptStep } from '../telemetry/recorder.js';
+import type { Delivery } from '../telemetry/records.js';
+import { epochMs, plainSpan } from '../telemetry/span-tree.js';
 import { buildSpans, toJsonLine } from '../telemetry/spans.js';
 import { stepTrace, type StepContext } from '../telemetry/step-trace.js';
+
+type Spans = ReturnType<typeof buildSpans>;
 
 /** Turns one job's kept steps into traces, off the threads that step, and sends them to its folder and collector. */
 export class JobOutput {
@@ -27,8 +31,8 @@ export class JobOutput {
   }
 
   /** Deliveries are handled one at a time, so that their lines do not mix in a file. */
-  deliver({ steps }: Delivery, taskId: string | undefined): Promise<void> {
-    const delivered = this.#last.then(() => this.#send(steps, taskId));
+  deliver(delivery: Delivery, taskId: string | undefined): Promise<void> {
+    const delivered = this.#last.then(() => this.#send(delivery, taskId));
     this.#last = delivered.catch(() => undefined);
     return delivered;
   }
@@ -38,20 +42,34 @@ export class JobOutput {
     await this.#collector?.close();
   }
 
-  async #send(steps: KeptStep[], taskId: string | undefined): Promise<void> {
-    const all = this.#job.settings.trace === 'all';
-    if (all && taskId === undefined) return;
-    const traces = steps.map((step) => buildSpans(stepTrace(step, this.#context)));
-    const exported = this.#collector?.send(traces.flat());
-    if (all) {
-      await Promise.all([exported, this.api.stage(taskId!, 'traces', Buffer.from(toJsonLine(traces.flat())))]);
-      return;
+  async #send({ steps, timings }: Delivery, taskId: string | undefined): Promise<void> {
+    const { workerId: worker } = this.#context;
+    const report: TelemetryReport = { worker, sentMs: 0, traces: [], captured: [], slow: [], timings };
+    const exported: Spans = [];
+    const staged: Spans = [];
+    for (const kept of steps) {
+      const { reason, blame, policy, episode, seed, step } = kept;
+      if (reason === 'all' && taskId === undefined) continue;
+      const tree = stepTrace(kept, this.#context);
+      if (blame) {
+        const trace = { traceId: tree.ids.traceId, trace: plainSpan(tree) };
+        report.slow.push({ policy, episode, seed, step, worker, atMs: tree.startMs, ...blame, ...trace });
+        if (kept.traced) continue;
+      }
+      const spans = buildSpans(tree);
+      exported.push(...spans);
+      if (reason === 'all') staged.push(...spans);
+      else if (reason === 'requested') report.captured.push(toJsonLine(spans));
+      else {
+        const kind = blame?.routine ? 'routine' : (blame?.stage ?? reason);
+        report.traces.push({ kind, rank: blame?.ms ?? Math.random(), line: toJsonLine(spans) });
+      }
     }
-    const kept = steps.map(({ reason, blame }, index) => ({
-      kind: blame?.stage ?? reason,
-      rank: blame?.ms ?? Math.random(),
-      line: toJsonLine(traces[index]!),
-    }));
-    await Promise.all([exported, this.api.reportTelemetry(this.#job.key, { traces: kept })]);
+    await Promise.all([
+      exported.length > 0 && this.#collector?.send(exported),
+      staged.length > 0 && this.api.stage(taskId!, 'traces', Buffer.from(toJsonLine(staged))),
+      (timings || report.captured.length > 0) &&
+        this.api.reportTelemetry(this.#job.key, { ...report, sentMs: epochMs() }),
+    ]);
   }
 }

@@ -124,6 +124,9 @@ class ParallelGroup(GameGroup):
                 raise ContractError(f"step() must give {name} as a dict by agent, but gave {describe_value(value)}.")
         observations, rewards, terminations, truncations, infos = result
         self._infos = infos = infos or {}
+        first = next(iter(infos.values()), None)
+        if isinstance(first, dict) and "timings_ms" in first:
+            self.add_timings(slot, first["timings_ms"])
         for agent, reward in rewards.items():
             self.player(agent).rewards[slot] = scalar(reward, f"the reward of {agent}")
 

@@ -68,6 +68,8 @@ class SingleGroup(SlotGroup):
             started = ended
 
     def _conclude(self, slot: int, terminated: bool, truncated: bool, info: dict[str, Any]) -> None:
+        if "timings_ms" in info:
+            self.add_timings(slot, info["timings_ms"])
         if not (terminated or truncated):
             self._store_mask(slot, info)
             if slot not in self.final:

@@ -83,6 +83,8 @@ class VectorGroup(Group):
 
     def _store(self, slot: int, observation: Any, reward: Any, terminated: Any, truncated: Any, infos: Any) -> None:
         info = _lane_of(infos, slot)
+        if "timings_ms" in info:
+            self.add_timings(slot, info["timings_ms"])
         self._seat.rewards[slot] = scalar(reward, "the reward")
         self.terminated[slot], self.truncated[slot] = terminated, truncated
         if not (terminated or truncated):

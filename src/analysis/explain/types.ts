@@ -1,7 +1,6 @@
 /** What `stepwell explain --json` gives. Times in seconds count from the run's first episode, over all its starts. */
 import type { Stage } from '../../core/stages.js';
-import type { CauseKind } from '../../telemetry/causes.js';
-import type { SpanTree } from '../../telemetry/span-tree.js';
+import type { Cause, CauseKind, PolicyLoad, SlowStepRecord } from '../../core/timings.js';
 
 export interface Explanation {
   id: string;
@@ -23,7 +22,7 @@ export interface Explanation {
   batches: Batches | null;
   /** Slowest first. */
   slowest: SlowStep[];
-  /** All steps with a slow stage, kept or not, by cause. */
+  /** The slow steps that were examined, kept or not, by cause, with the time that they lost. */
   stalls: { cause: CauseKind; count: number; seconds: number }[];
   /** In order of onset. */
   changes: Change[];
@@ -61,29 +60,10 @@ export interface Batches {
   histogram: { fromRows: number; toRows: number; requests: number }[];
 }
 
-export interface Cause {
-  kind: CauseKind;
-  /** What was measured, as a phrase. */
-  evidence: string;
-}
-
-export interface SlowStep {
-  policy: string;
-  episode: number;
-  seed: number;
-  step: number;
-  worker: string;
+export interface SlowStep extends Omit<SlowStepRecord, 'atMs'> {
   atSeconds: number;
-  stage: Stage;
-  ms: number;
-  /** The stage's median at the time. */
-  usualMs: number;
-  cause: Cause;
-  traceId: string;
   /** The trace in Jaeger, which has it if the run had a collector or was sent to one. */
   url: string;
-  /** Times are milliseconds from the step's start. */
-  trace: SpanTree;
 }
 
 /** A stage that became slower and stayed so. */
@@ -113,21 +93,15 @@ export interface WorkerAccount {
   straggler?: { factor: number; stage: Stage; cause: Cause; text: string };
 }
 
-export interface PolicyLoad {
-  policy: string;
-  ms: number;
-  parts: { name: string; ms: number }[];
-}
-
 /** Columns of equal length, as a chart takes them. A value is null where nothing was measured. */
 export interface Timeline {
   /** The middle of each interval. */
   seconds: number[];
   stepsPerSecond: number[];
-  /** A typical call of each stage. */
-  stageMs: Partial<Record<Stage, (number | null)[]>>;
+  /** A typical call of each stage, and of each part that an environment timed. */
+  stageMs: Record<string, (number | null)[]>;
   /** Each stage's share of the threads' time. */
   stageShare: Partial<Record<Stage, (number | null)[]>>;
-  /** Those of `SIGNALS` that were recorded, `batchRows` and `groupSize` among them. */
+  /** Those of core/timings.ts's `Signal` that were recorded. */
   signals: Record<string, (number | null)[]>;
 }

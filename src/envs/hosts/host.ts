@@ -71,6 +71,10 @@ export class Host {
     return this.#child.process.pid !== undefined;
   }
 
+  get pid(): number | undefined {
+    return this.#child.process.pid;
+  }
+
   /** Undefined while the host can be used. */
   get loss(): Loss | undefined {
     return this.#loss;

@@ -58,6 +58,10 @@ export class HostedEnv implements VectorEnv {
     return this.#call('step', slots);
   }
 
+  get pid(): number | undefined {
+    return this.#host?.pid;
+  }
+
   usage(): { cpuMs: number; memoryBytes: number } {
     return { cpuMs: this.#cpuMs.lostHosts + this.#cpuMs.host, memoryBytes: this.#host?.memoryBytes ?? 0 };
   }
@@ -93,6 +97,7 @@ export class HostedEnv implements VectorEnv {
       try {
         const notes = parseNotes(answer.header);
         this.#rows.unpack(call, slots, answer, sentMs);
+        if (call === 'step') this.state.parts?.fill(undefined);
         if (notes) this.#note(notes, call, slots);
         // A host that does not report its CPU time is taken to have been busy throughout.
         this.#cpuMs.host = this.#rows.cpuMs ?? this.#cpuMs.host + performance.now() - sentMs;
@@ -134,10 +139,11 @@ export class HostedEnv implements VectorEnv {
     return request;
   }
 
-  #note({ errors, endings }: Notes, call: Call, { slots, count }: SlotList): void {
+  #note({ errors, endings, timings }: Notes, call: Call, { slots, count }: SlotList): void {
     const asked = slots.subarray(0, count);
-    const stray = [...errors, ...endings].find(({ slot }) => !asked.includes(slot));
+    const stray = [...errors, ...endings, ...timings].find(({ slot }) => !asked.includes(slot));
     if (stray) throw new WireError(`its result speaks of slot ${stray.slot}, which was not in the request`);
+    for (const { slot, ms } of timings) this.state.timeParts(slot, ms);
     for (const { slot, metrics, score } of endings) {
       if (metrics && Object.keys(metrics).length > 0) this.state.metrics[slot] = metrics;
       this.state.score[slot] = score ?? NaN;

@@ -31,6 +31,7 @@ const notes = z.object({
       z.object({ slot: z.int(), metrics: z.record(z.string(), z.number()).optional(), score: z.number().nullish() }),
     )
     .default([]),
+  timings: z.array(z.object({ slot: z.int(), ms: z.record(z.string(), z.number().min(0)) })).default([]),
 });
 
 export interface Description {
@@ -86,5 +87,7 @@ export function parseDescription(header: Header, env: string): Description {
  */
 export function parseNotes(header: Header): Notes | undefined {
   if (header.type !== 'result') throw new WireError(`expected a "result" message, but got "${header.type}"`);
-  return 'errors' in header || 'endings' in header ? validate(notes, header, 'Its result') : undefined;
+  return 'errors' in header || 'endings' in header || 'timings' in header
+    ? validate(notes, header, 'Its result')
+    : undefined;
 }

@@ -10,6 +10,7 @@ import {
   isLastStep,
   maskIn,
   MaskWriter,
+  noteParts,
   requireEnding,
   resultOf,
   rewardOf,
@@ -80,6 +81,7 @@ export class MultiAgent extends SlotProtocol {
       this.#byAgent(result.truncations ?? NONE, 'truncations'),
       infos,
     );
+    noteParts(state, slot, infos);
     if (!isLastStep(state, slot)) return;
     addMetrics(state, slot, infos);
     for (const { name } of this.#agents) addMetrics(state, slot, infoOf(infos[name]), `${name}.`);

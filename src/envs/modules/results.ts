@@ -52,6 +52,19 @@ export function maskIn(info: Record<string, unknown> | undefined): unknown {
   return info?.action_mask ?? info?.actionMask ?? undefined;
 }
 
+/** Keeps what `info.timings_ms` says the parts of a slot's step took. */
+export function noteParts(state: GroupState, slot: number, info: Record<string, unknown> | undefined): void {
+  const given = info?.timings_ms;
+  if (given === undefined) {
+    if (state.parts) state.parts[slot] = undefined;
+    return;
+  }
+  if (!isRecord(given) || !Object.values(given).every((ms) => Number.isFinite(ms) && (ms as number) >= 0)) {
+    throw new Breach(`timings_ms must hold milliseconds by name, such as { physics: 1.5 }, but is ${show(given)}`);
+  }
+  state.timeParts(slot, { ...(given as Record<string, number>) });
+}
+
 /** Writes one agent's masks, from a flat list or a list for each choice. No mask makes every option legal. */
 export class MaskWriter {
   readonly #choices: readonly number[];

@@ -7,6 +7,7 @@ import {
   isLastStep,
   maskIn,
   MaskWriter,
+  noteParts,
   requireEnding,
   resultOf,
   rewardOf,
@@ -50,6 +51,7 @@ export class SingleAgent extends SlotProtocol {
     this.#reward[slot] = rewardOf(reward, 'reward');
     this.#masks.write(maskIn(info), slot);
     state.ended[slot] = endingOf(terminated, truncated);
+    noteParts(state, slot, info);
     if (info && isLastStep(state, slot)) addMetrics(state, slot, info);
   }
 }

@@ -14,6 +14,7 @@ import {
   isLastStep,
   maskIn,
   MaskWriter,
+  noteParts,
   requireEnding,
   resultOf,
   rewardOf,
@@ -93,6 +94,7 @@ export class Vectorised implements Protocol {
       const slot = first + own;
       reward[slot] = rewardOf(rewards[own], 'each of rewards');
       state.ended[slot] = endingOf(terminated?.[own], truncated?.[own]);
+      noteParts(state, slot, i === 0 ? infos : undefined);
       if (!infos || !isLastStep(state, slot)) continue;
       for (const [name, values] of Object.entries(infos)) {
         if (hasLength(values, this.size)) addMetric(state, slot, name, values[own]);

@@ -1,0 +1,121 @@
+/** The jumps and drifts of a run: like compared with like, and only those that cost time. */
+import { STAGE, type Stage } from '../../core/stages.js';
+import type { Point, Timings } from '../../core/timings.js';
+import { describeCause, duration, times, whole } from '../../telemetry/phrases.js';
+import { levelOf, meanOf, mergePoints, wallMsOf } from '../../telemetry/points.js';
+import { causeOfSlowdown } from './evidence.js';
+import { findShifts } from './shifts.js';
+import type { Change } from './types.js';
+
+const WORKING: Stage[] = [STAGE.reset, STAGE.pack, STAGE.forward, STAGE.sample, STAGE.env];
+/** These grow whenever something else is slow, and with every change in who has a core. */
+const WAITING: Stage[] = [STAGE.request, STAGE.queue];
+/** Groups within this factor of each other's size do comparable work. */
+const SIZE_BAND = 1.2;
+/** A change must add this share of a step's time, and this share of what a change beside it adds. */
+const LEAST_SHARE = 0.1;
+const LEAST_BESIDE = 0.25;
+/** A longer wait or a larger batch is a finding only if steps then come this much more slowly. */
+const LEAST_SLOWING = 1.5;
+
+interface Finding extends Omit<Change, 'text'> {
+  /** To each step of a group. */
+  addedMs: number;
+}
+
+export function findChanges(series: Timings['series']): Change[] {
+  const findings = series.flatMap(({ worker, points }) =>
+    [...new Set(points.map(({ policy }) => policy))].flatMap((policy) => {
+      // Steps of several policies in one point cannot be compared with any others.
+      const own = points.filter((point) => point.policy === policy && policy !== '');
+      return [...WORKING, ...WAITING].flatMap((stage) => findIn(comparable(own, stage), stage, worker));
+    }),
+  );
+  const primary = findings.filter((finding) => !findings.some((other) => overshadows(other, finding)));
+  return joinAlike(primary.sort((a, b) => a.onset.seconds - b.onset.seconds)).map(describe);
+}
+
+/** Leaves out the growth of groups and the draining tail, unless the stage is timed one environment at a time. */
+function comparable(all: Point[], stage: Stage): Point[] {
+  const points = all.filter(({ levels }) => levels[stage]);
+  if (points.every(({ levels, steps }) => stage === STAGE.env && levels[stage]![1] === steps)) return points;
+  const sizeOf = ({ steps, groupSteps }: Point): number => steps / groupSteps;
+  const bandOf = (size: number): Point[] =>
+    points.filter((point) => sizeOf(point) <= size && sizeOf(point) * SIZE_BAND >= size);
+  const bands = [...new Set(points.map(sizeOf))].map(bandOf);
+  const lengths = bands.map((band) => band.reduce((ms, { startMs, endMs }) => ms + endMs - startMs, 0));
+  return bands[lengths.indexOf(Math.max(...lengths))] ?? [];
+}
+
+function findIn(points: Point[], stage: Stage, worker: string | undefined): Finding[] {
+  const samples = points.map((point) => ({
+    level: meanOf(point.levels[stage])!,
+    ms: point.endMs - point.startMs,
+    steps: point.groupSteps,
+  }));
+  return findShifts(samples).flatMap((shift) => {
+    const [before, after] = [shift.before, shift.after].map(({ from, to }) => mergePoints(points.slice(from, to)));
+    const [beforeMs, afterMs] = [Math.exp(shift.before.level), Math.exp(shift.after.level)];
+    const factor = afterMs / beforeMs;
+    const addedMs = msPerStep(after!, stage) * (1 - 1 / factor);
+    const stepMs = [...WORKING, STAGE.request].reduce((ms, one) => ms + msPerStep(after!, one), 0);
+    if (addedMs < LEAST_SHARE * stepMs) return [];
+    const cause = causeOfSlowdown({ stage, factor, before: before!, after: after! });
+    const slowing = wallMsOf(after!) / after!.steps / (wallMsOf(before!) / before!.steps);
+    if ((WAITING.includes(stage) || cause.kind === 'larger-batch') && slowing < LEAST_SLOWING) return [];
+    const { startMs, episode, step, stepsBefore } = points[shift.onset]!;
+    return {
+      stage,
+      kind: shift.kind,
+      onset: { seconds: startMs / 1000, episode, step, stepsBefore },
+      untilSeconds: shift.until && points[shift.until]!.startMs / 1000,
+      beforeMs,
+      afterMs,
+      factor,
+      cause,
+      workers: worker === undefined ? [] : [worker],
+      addedMs,
+    };
+  });
+}
+
+function msPerStep(point: Point, stage: Stage): number {
+  return ((levelOf(point, stage) ?? 0) * (point.levels[stage]?.[1] ?? 0)) / point.groupSteps;
+}
+
+/** A slow stage makes others wait, and leaves their caches cold. */
+function overshadows(major: Finding, minor: Finding): boolean {
+  const before = (a: Finding, b: Finding): boolean => (a.untilSeconds ?? Infinity) < b.onset.seconds;
+  if (major.stage === minor.stage || before(major, minor) || before(minor, major)) return false;
+  if (WAITING.includes(major.stage)) return false;
+  return WAITING.includes(minor.stage) || minor.addedMs < LEAST_BESIDE * major.addedMs;
+}
+
+/** One change for the same rise, whichever threads saw it and however often it came back. */
+function joinAlike(findings: Finding[]): Finding[] {
+  const joined: Finding[] = [];
+  for (const finding of findings) {
+    const same = joined.find(({ stage, beforeMs, afterMs, factor }) => {
+      const shared = Math.min(afterMs, finding.afterMs) / Math.max(beforeMs, finding.beforeMs);
+      return stage === finding.stage && shared >= Math.sqrt(Math.min(factor, finding.factor));
+    });
+    if (!same) {
+      joined.push(finding);
+      continue;
+    }
+    same.workers = [...new Set([...same.workers, ...finding.workers])];
+    same.untilSeconds &&= finding.untilSeconds && Math.max(same.untilSeconds, finding.untilSeconds);
+    if (same.cause.kind === 'unknown') same.cause = finding.cause;
+  }
+  return joined;
+}
+
+function describe(finding: Finding): Change {
+  const { stage, kind, onset, untilSeconds, beforeMs, afterMs, factor, cause, workers } = finding;
+  const size = `from ${duration(beforeMs)} to ${duration(afterMs)} (${times(factor)})`;
+  const place = `step ${whole(onset.step)} of episode ${whole(onset.episode)}, ${duration(onset.seconds * 1000)} in`;
+  const until = untilSeconds === undefined ? '' : `, until ${duration(untilSeconds * 1000)}`;
+  const what = kind === 'jump' ? `jumped ${size} at ${place}${until}` : `drifted ${size}, from about ${place}`;
+  const text = `${stage} ${what}. Cause: ${describeCause(cause)}.`;
+  return { stage, kind, onset, untilSeconds, beforeMs, afterMs, factor, cause, workers, text };
+}
