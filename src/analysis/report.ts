@@ -1,0 +1,38 @@
+/** What the page shows of one run. Its size does not grow with the run's length. */
+import type { Settings } from '../core/job.js';
+import { readManifest } from '../runs/manifest.js';
+import { explain, type ExplainOptions } from './explain/explain.js';
+import type { Explanation } from './explain/types.js';
+import { ReturnBins, type Returns } from './returns.js';
+import { summarize, type RunSummary } from './summary.js';
+
+/** A report is made to be passed on, so it names neither the run's folder nor its collector. */
+export interface Results extends Omit<RunSummary, 'dir'> {
+  created: string;
+  settings: Omit<Settings, 'otlp'>;
+  returns: Returns;
+}
+
+export interface Report {
+  results: Results;
+  explanation: Explanation;
+}
+
+export async function readResults(dir: string): Promise<Results> {
+  const { created, settings } = await readManifest(dir);
+  const bins = new ReturnBins();
+  const summary: Results & Partial<RunSummary> = {
+    ...(await summarize(dir, ({ hash }, block) => bins.add(hash, block))),
+    created,
+    settings,
+    returns: bins.returns,
+  };
+  delete summary.dir;
+  delete settings.otlp;
+  return summary;
+}
+
+export async function readReport(dir: string, options?: ExplainOptions): Promise<Report> {
+  const [results, explanation] = await Promise.all([readResults(dir), explain(dir, options)]);
+  return { results, explanation };
+}
