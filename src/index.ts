@@ -1,3 +1,5 @@
+export { explain, type ExplainOptions } from './analysis/explain/explain.js';
+export type { Explanation } from './analysis/explain/types.js';
 export type { PolicySummary, RunSummary } from './analysis/summary.js';
 export { summarize } from './analysis/summary.js';
 export type { JobStatus } from './api/schemas.js';
@@ -11,3 +13,5 @@ export { submit, submitDetached, type SubmitOptions } from './launch/submit.js';
 export type { CheckReport, Finding } from './rollout/check.js';
 export { readEpisodes, type Episode } from './runs/read.js';
 export { exportRun, type ExportOptions } from './runs/export.js';
+export type { StreamJob } from './core/job.js';
+export { openStream, type Fragment, type StreamOptions, type TrainingStream } from './launch/stream.js';

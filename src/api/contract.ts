@@ -7,6 +7,7 @@ import type { TelemetryReport } from './telemetry.js';
 export const API_VERSION = 1;
 /** Carries the API version on every response, a refusal included. */
 export const VERSION_HEADER = 'stepwell-api';
+export const TOKEN_REFUSAL = "The token is missing or wrong. Set STEPWELL_TOKEN to the scheduler's token.";
 export const HEARTBEAT_MS = 500;
 
 /** The scheduler has no such job, file or policy: HTTP 404. */

@@ -75,7 +75,7 @@ export const probeReportSchema = z.object({
   loads: z.array(z.object({ hash: name, agoMs: z.number(), durationMs: z.number(), parts: z.array(timing) })),
 });
 
-export type Submission = z.output<typeof submissionSchema>;
+export type Submission = z.output<typeof submissionSchema> & { settings: Settings };
 export type JobStatus = z.output<typeof jobStatusSchema>;
 export type Cluster = z.output<typeof clusterSchema>;
 export type FileList = z.output<typeof fileListSchema>;
@@ -102,7 +102,13 @@ export type Task = {
   jobId: string;
   /** Higher goes first. It is the job's priority, and a half more for a probe, so that bad input is told at once. */
   rank: number;
-} & ({ kind: 'probe' } | { kind: 'shard'; policy: PolicyRef; first: number; count: number });
+} & TaskBody;
+
+export type TaskBody =
+  | { kind: 'probe' }
+  | { kind: 'shard'; policy: PolicyRef; first: number; count: number }
+  /** One of the `leases` that share a training stream's environments. */
+  | { kind: 'lease'; index: number; leases: number; firstEnv: number; envs: number };
 
 /** A task that a worker has claimed, with its job. */
 export interface Assignment extends ClusterNews {

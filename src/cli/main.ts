@@ -7,11 +7,13 @@ import { addCheckCommand } from './check.js';
 import { addClusterJobCommands } from './cluster-jobs.js';
 import { addEpisodesCommand } from './episodes.js';
 import { addExportCommand } from './export.js';
+import { addExplainCommands } from './explain.js';
 import { addFetchCudaCommand } from './fetch-cuda.js';
 import { addInspectCommand } from './inspect.js';
 import { addJobCommands } from './jobs.js';
 import { EXIT, say } from './output.js';
 import { addRoleCommands } from './roles.js';
+import { addTraceCommand } from './trace.js';
 
 const program = new Command('stepwell')
   .description('Runs reinforcement-learning policies in environments, and shows why a step was slow.')
@@ -29,6 +31,8 @@ Exit codes: 0 done, 1 episodes failed or the run is incomplete, 2 bad input.`,
 addJobCommands(program);
 addEpisodesCommand(program);
 addExportCommand(program);
+addExplainCommands(program);
+addTraceCommand(program);
 addCheckCommand(program);
 addInspectCommand(program);
 addRoleCommands(program);

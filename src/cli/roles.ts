@@ -1,7 +1,7 @@
 /** `stepwell scheduler`, `inference`, `worker` and `serve`. */
 import { Option, type Command } from 'commander';
 import type * as Roles from '../launch/roles.js';
-import { stopSignal } from './output.js';
+import { print, stopSignal } from './output.js';
 import { number, wholeNumber } from './values.js';
 
 const SCHEDULER_PORT = 7700;
@@ -23,7 +23,7 @@ const flags = {
   host: () => new Option('--host <address>', 'the address to listen on').default('127.0.0.1'),
   port: (port: number) =>
     new Option('--port <port>', 'the port to listen on; 0 for any').argParser(wholeNumber(0, 65535)).default(port),
-  data: () => new Option('--data <dir>', 'where policies and run folders are kept').default('stepwell-data'),
+  data: () => new Option('--data <dir>', 'where policies and run folders are kept (default: stepwell-data)'),
   device: () =>
     new Option('--device <device>', 'auto, cpu, cuda, tensorrt, webgpu…').env('STEPWELL_DEVICE').default('auto'),
   threads: () =>
@@ -46,7 +46,7 @@ const flags = {
 };
 
 export function addRoleCommands(program: Command): void {
-  const addRole = <C>(
+  const addRole = <C extends object>(
     name: string,
     description: string,
     options: Option[],
@@ -54,7 +54,9 @@ export function addRoleCommands(program: Command): void {
   ): void => {
     const command = program.command(name).description(description).addHelpText('after', TOKEN_HELP);
     for (const option of options) command.addOption(option);
-    command.action((config: C) => serveUntilStopped(name, (roles, context) => pick(roles)(config, context)));
+    command.action((config: C) =>
+      serveUntilStopped(name, 'private' in config, (roles, context) => pick(roles)(config, context)),
+    );
   };
   const { scheduler, redis, host, port, data, device, threads, envs, allow, drain } = flags;
 
@@ -65,8 +67,15 @@ export function addRoleCommands(program: Command): void {
     [
       new Option('--redis <url>', 'the Redis that carries the queue, which lets other workers join (default: none)'),
       ...[host(), port(SCHEDULER_PORT), data(), device(), threads(), envs().default('.'), allow(), drain()],
+      new Option(
+        '--private',
+        'serve one program: print an address and token as JSON, and end when standard input does',
+      ),
     ],
-    (roles) => roles.startAll,
+    (roles) => async (config: Roles.ServeConfig, context) => {
+      const access = await roles.startAll(config, context);
+      if (config.private) await print(`${JSON.stringify(access)}\n`);
+    },
   );
   addRole(
     'scheduler',
@@ -96,6 +105,7 @@ export function addRoleCommands(program: Command): void {
 
 async function serveUntilStopped(
   role: string,
+  isPrivate: boolean,
   start: (roles: typeof Roles, context: Roles.RoleContext) => Promise<void>,
 ): Promise<void> {
   const signal = stopSignal();
@@ -104,11 +114,15 @@ async function serveUntilStopped(
     import('../launch/owner.js'),
     import('pino'),
   ]);
-  const log = pino({ name: `stepwell-${role}`, formatters: { level: (level) => ({ level }) } }, process.stderr);
+  const log = pino(
+    { name: `stepwell-${role}`, level: isPrivate ? 'warn' : 'info', formatters: { level: (level) => ({ level }) } },
+    process.stderr,
+  );
   const owner = new Owner();
   try {
     await new Promise<void>((resolve, reject) => {
       signal.addEventListener('abort', () => resolve());
+      if (isPrivate) process.stdin.on('close', resolve).resume();
       if (signal.aborted) resolve();
       else start(roles, { owner, log, onBroken: reject }).catch(reject);
     });

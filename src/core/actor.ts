@@ -13,6 +13,8 @@ export interface Binding {
   readonly inputs: readonly TensorSpec[];
   /** The names of the outputs that a reply must hold, in order. */
   readonly outputs: readonly string[];
+  /** Whether packing reorders an observation's axes, as from channels last to channels first. */
+  readonly convertsLayout?: boolean;
   /** `agentIndex` keeps the action noise of one episode's agents apart. */
   createActor(agent: AgentColumns, agentIndex: number, fail: FailSlot): Actor;
 }

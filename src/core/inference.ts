@@ -1,5 +1,6 @@
 /** What a forward pass looks like to those who ask for one. */
 import type { Tensor, TensorSpec } from './tensors.js';
+import type { BatchEvidence } from './timings.js';
 
 /** A part of some work, timed from that work's start. */
 export interface Timing {
@@ -37,6 +38,8 @@ export interface Batch {
   queueMs: number;
   /** Until the outputs were in main memory. */
   forwardMs: number;
+  /** Left out of most replies when passes are very short. */
+  evidence?: BatchEvidence;
 }
 
 export interface Reply {

@@ -56,10 +56,45 @@ export const jobSchema = settingsSchema.extend({
   }),
 });
 
+const streamSchema = z.strictObject({
+  /** Environments, over all workers, and the steps of each in one fragment. */
+  envs: z.int().min(1).max(1_000_000),
+  steps: z.int().min(1).max(1_000_000),
+  /** How many fragments may be collected ahead of the one that the learner has asked for. */
+  maxLag: z.int().min(0).max(64).default(0),
+  /** The agents that learn. All of them by default. */
+  seats: z.array(z.string()).min(1).optional(),
+});
+
+/** A training stream as a learner writes it, but for its policy. */
+export const streamJobSchema = settingsSchema
+  .omit({ episodes: true, record: true, numEnvs: true })
+  .extend({
+    ...streamSchema.shape,
+    actions: z.enum(['greedy', 'sample']).default('sample'),
+    trace: z.enum(['slow', 'off']).default('slow'),
+  });
+
+/** What a run folder and a worker know of a job. Only a stream, which has no set number of episodes, has `stream`. */
+export const recordedSettingsSchema = settingsSchema.extend({ stream: streamSchema.optional() });
+
+export function toStreamSettings({
+  envs,
+  steps,
+  maxLag,
+  seats,
+  ...common
+}: z.output<typeof streamJobSchema>): Settings {
+  return { ...common, episodes: 1, record: false, stream: { envs, steps, maxLag, seats } };
+}
+
 export const policyHash = z.string().regex(/^[0-9a-f]{64}$/);
 export const policyRefSchema = z.object({ name: z.string().min(1), hash: policyHash.or(z.literal('random')) });
 
-export type Settings = z.output<typeof settingsSchema>;
+export type Settings = z.output<typeof recordedSettingsSchema>;
+export type StreamSettings = z.output<typeof streamSchema>;
+/** `policy` is the ONNX file of version 0. */
+export type StreamJob = z.input<typeof streamJobSchema> & { policy: string };
 export type Job = z.input<typeof jobSchema>;
 /** Results are keyed by `hash`; `name` is for people. */
 export type PolicyRef = z.output<typeof policyRefSchema>;
@@ -74,6 +109,7 @@ export const IDENTITY = [
   'actions',
   'maxSteps',
   'record',
+  'stream',
 ] as const;
 
 export function timeoutsOf(settings: Settings): Record<'start' | 'reset' | 'step', number> {

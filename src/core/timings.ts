@@ -153,15 +153,3 @@ export interface Timings extends Totals {
   slowest: SlowStepRecord[];
   loads: PolicyLoad[];
 }
-
-declare module './inference.js' {
-  interface Batch {
-    evidence?: BatchEvidence;
-  }
-}
-
-declare module './actor.js' {
-  interface Binding {
-    readonly convertsLayout?: boolean;
-  }
-}

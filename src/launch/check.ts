@@ -1,24 +1,18 @@
 import { join, resolve } from 'node:path';
 import { errorFromData, InputError } from '../core/errors.js';
 import { timeoutsOf, type Job } from '../core/job.js';
-import type { Log } from '../core/log.js';
 import { episodeSeed } from '../core/seeds.js';
-import { newToken } from '../core/token.js';
-import { packBundle } from '../policy/bundle.js';
-import { PolicyStore } from '../policy/store.js';
-import { createScratch } from '../processes/reaper.js';
 import { problemOf, type CheckReport } from '../rollout/check.js';
 import type { Work } from '../workers/messages.js';
 import { Pool } from '../workers/pool.js';
-import { InferenceChild } from './inference-child.js';
 import { Owner } from './owner.js';
 import { prepareJob } from './prepare.js';
+import { startPrivateInference } from './private-inference.js';
 
 /** Every step of every episode is kept in memory, to be compared. */
 const MAX_EPISODES = 100;
 const TICKET = 0;
 const NO_TRACE = { traceId: '', spanId: '' };
-const SILENT: Log = { info: () => undefined, warn: () => undefined, error: () => undefined };
 
 export interface CheckOptions {
   /** The folder that the environment's path starts from. The current one by default. */
@@ -37,19 +31,18 @@ export async function check(job: Job, { envs = '.' }: CheckOptions = {}): Promis
   if (settings.episodes > MAX_EPISODES) {
     throw new InputError(`A check plays at most ${MAX_EPISODES} episodes. Use stepwell run to play more.`);
   }
-  const token = newToken();
   const owner = new Owner();
   try {
-    const { dir } = owner.own(createScratch());
-    const servers = bundles.map(() => join(dir, 'inference'));
-    const store = new PolicyStore(join(dir, 'policies'));
-    for (const bundle of bundles) await store.put(bundle.hash, packBundle(bundle));
-
     return await new Promise<CheckReport>((finish, reject) => {
       const { device } = settings;
-      for (const path of servers)
-        owner.own(new InferenceChild({ listen: { path }, token, device, dir }, SILENT, reject));
-      const config = { threads: 1, token, envRoot: resolve(envs), confined: false, journal: join(dir, 'cursor') };
+      const { token, servers, scratchDir, stored } = startPrivateInference(owner, { bundles, device }, reject);
+      const config = {
+        threads: 1,
+        token,
+        envRoot: resolve(envs),
+        confined: false,
+        journal: join(scratchDir, 'cursor'),
+      };
       const pool = new Pool(config, {
         message(_thread, message) {
           if (message.type === 'checked') finish(message.report);
@@ -76,7 +69,7 @@ export async function check(job: Job, { envs = '.' }: CheckOptions = {}): Promis
         strikes: [],
         check: true,
       };
-      pool.send(0, { type: 'work', work });
+      stored.then(() => pool.send(0, { type: 'work', work }), reject);
     });
   } finally {
     await owner.close();

@@ -14,9 +14,11 @@ export interface InferenceConfig {
   token: string;
   device: string;
   lanes?: number;
-  /** Holds `policies/`, where a policy is looked for before it is fetched. */
-  dir: string;
-  /** Absent for a local run, whose policies are in place already. */
+  /** The scheduler's own policy store, where that is on this machine. */
+  store?: string;
+  /** Where other policies are kept once fetched, for as long as they are loaded. */
+  scratchDir: string;
+  /** Absent for a local run, whose policies are all in `store`. */
   scheduler?: string;
   /** The `host` or `host:port` at which workers reach this server, if not the address that the scheduler sees. */
   advertise?: string;
@@ -24,15 +26,28 @@ export interface InferenceConfig {
 
 /** Starts an inference server and, on a cluster, keeps it known to the scheduler. Resolves to its address. */
 export async function startInferenceRole(config: InferenceConfig, owner: Owner, log: Log): Promise<string> {
-  const { listen, token, device, lanes, dir, scheduler } = config;
-  const store = new PolicyStore(join(dir, 'policies'));
+  const { listen, token, device, lanes, scheduler } = config;
   const client = scheduler === undefined ? undefined : new SchedulerClient(scheduler, token);
+  const shared = config.store === undefined ? undefined : new PolicyStore(config.store);
+  const fetched = new PolicyStore(join(config.scratchDir, 'fetched'));
+  const removals = new Map<string, Promise<unknown>>();
   const locate = async (hash: string): Promise<string> => {
-    if (client && !(await store.has(hash))) await store.put(hash, await client.openPolicy(hash));
-    return store.dirOf(hash);
+    if (shared && (!client || (await shared.has(hash)))) return shared.dirOf(hash);
+    await removals.get(hash);
+    if (!(await fetched.has(hash))) await fetched.put(hash, await client!.openPolicy(hash));
+    return fetched.dirOf(hash);
+  };
+  const release = (hash: string): void => {
+    const removal = fetched.remove(hash).catch((error: unknown) => log.warn({ hash }, messageOf(error)));
+    removals.set(
+      hash,
+      removal.then(() => removals.delete(hash)),
+    );
   };
   const cacheDir = inHome('models');
-  const { address } = owner.own(await startInferenceServer({ listen, token, device, lanes, cacheDir, locate, log }));
+  const { address } = owner.own(
+    await startInferenceServer({ listen, token, device, lanes, cacheDir, locate, release, log }),
+  );
   if (!client || !('host' in listen)) return address;
 
   const wildcard = listen.host === '0.0.0.0' || listen.host === '::';

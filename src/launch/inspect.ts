@@ -1,26 +1,21 @@
 /** Loads a policy as a job would, and reports how it was understood. */
-import { join, resolve } from 'node:path';
+import { resolve } from 'node:path';
 import type { AgentSpec } from '../core/columns.js';
 import { Cursor } from '../core/cursor.js';
 import { InputError } from '../core/errors.js';
 import type { ServedPolicy } from '../core/inference.js';
 import { timeoutsOf, type Job, type Settings } from '../core/job.js';
-import type { Log } from '../core/log.js';
 import { describeSpace } from '../core/spaces.js';
 import { byteLengthOf, type NumberArray, type TensorSpec } from '../core/tensors.js';
-import { newToken } from '../core/token.js';
 import { openEnv } from '../envs/open.js';
 import { InferenceClient, ModelError } from '../inference/client.js';
 import { sampleRows } from '../inference/samples.js';
 import { bindPolicy } from '../policy/bind.js';
-import { packBundle } from '../policy/bundle.js';
 import type { PolicyDescription } from '../policy/description.js';
-import { PolicyStore } from '../policy/store.js';
 import { describeFeed, describeHead } from '../policy/wording.js';
-import { createScratch } from '../processes/reaper.js';
-import { InferenceChild } from './inference-child.js';
 import { Owner } from './owner.js';
 import { prepareJob } from './prepare.js';
+import { startPrivateInference } from './private-inference.js';
 
 type Served = ServedPolicy<PolicyDescription>;
 
@@ -53,7 +48,6 @@ const BATCH_SIZES = [1, 4, 16, 64, 256, 1024, 4096];
 /** Each size is timed for about this long, and larger ones are left out once a single pass takes as long. */
 const TIMING_MS = 150;
 const MOST_BATCH_BYTES = 2 ** 26;
-const SILENT: Log = { info: () => undefined, warn: () => undefined, error: () => undefined };
 
 /**
  * With an environment, also fits the policy to its spaces.
@@ -68,11 +62,11 @@ export async function inspect(path: string, job: Partial<Job>): Promise<Inspecti
   const agents = job.env === undefined ? [] : await agentsOf(settings);
   const owner = new Owner();
   try {
-    const { dir } = owner.own(createScratch());
-    await new PolicyStore(join(dir, 'policies')).put(bundle.hash, packBundle(bundle));
-    const config = { listen: { path: join(dir, 'inference') }, token: newToken(), device: settings.device, dir };
-    const broken = new Promise<never>((_, reject) => owner.own(new InferenceChild(config, SILENT, reject)));
-    const client = owner.own(new InferenceClient({ token: config.token, servers: [config.listen.path] }));
+    let onBroken!: (error: Error) => void;
+    const broken = new Promise<never>((_, reject) => (onBroken = reject));
+    const { token, servers, stored } = startPrivateInference(owner, { bundles, device: settings.device }, onBroken);
+    const client = owner.own(new InferenceClient({ token, servers }));
+    await Promise.race([stored, broken]);
     const served = await Promise.race([client.load(bundle.hash, settings.device), broken]);
     const { hash, description, device, batching, reproducible, load } = served;
     const { fits, inputs = description.inputs } = fitTo(agents, description, settings);

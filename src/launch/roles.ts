@@ -1,18 +1,17 @@
 /** The roles of a cluster, each a long-lived service. */
 import { isIPv6, type AddressInfo } from 'node:net';
 import { resolve } from 'node:path';
-import type { Redis } from 'ioredis';
 import { statSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { TaskSource, WorkerApi } from '../api/contract.js';
+import type { TaskSink, TaskSource } from '../api/contract.js';
 import { InputError, messageOf } from '../core/errors.js';
 import { duration, durationMs } from '../core/job.js';
 import type { Log } from '../core/log.js';
+import { newToken } from '../core/token.js';
 import { validate } from '../core/validate.js';
 import { createScratch } from '../processes/reaper.js';
 import { DataFolder } from '../scheduler/data-folder.js';
 import { MemoryQueue } from '../scheduler/memory-queue.js';
-import { connectRedis, RedisTaskSink, RedisTaskSource } from '../scheduler/redis-queue.js';
 import { createHttpServer } from '../scheduler/http.js';
 import { Scheduler } from '../scheduler/scheduler.js';
 import { assertAllowed } from '../workers/allowed.js';
@@ -27,6 +26,7 @@ import { serverToken } from './token.js';
 
 /** Roles may be started in any order, so one waits this long for the scheduler before it calls the address wrong. */
 const SCHEDULER_WAIT_MS = 8000;
+const DEFAULT_DATA = 'stepwell-data';
 
 /** What a role runs in. All that it starts belongs to `owner`, and `onBroken` is called if it cannot go on. */
 export interface RoleContext {
@@ -42,7 +42,7 @@ interface Listening {
 
 export interface SchedulerConfig extends Listening {
   redis: string;
-  data: string;
+  data?: string;
 }
 
 export interface WorkerConfig {
@@ -63,63 +63,70 @@ export interface InferenceServerConfig extends Listening {
 }
 
 export type ServeConfig = Listening &
-  Omit<WorkerConfig, 'scheduler' | 'redis'> & { redis?: string; data: string; device: string };
+  Omit<WorkerConfig, 'scheduler' | 'redis'> & { redis?: string; data?: string; device: string; private?: boolean };
 
 export async function startScheduler(config: SchedulerConfig, context: RoleContext): Promise<void> {
   const redis = await ownRedis(config.redis, context);
-  await listen(config, redis, context);
+  await listen({ ...config, ...serverToken() }, redis, context);
 }
 
 export async function startWorker(config: WorkerConfig, context: RoleContext): Promise<void> {
   const place = placeOf(config, context.owner);
   const redis = await ownRedis(config.redis, context);
   const { client, token, cluster } = await join(config.scheduler);
-  ownWorker(place, client, context.owner.own(new RedisTaskSource(redis, cluster.id)), token, context);
+  ownWorker({ ...place, api: client, tasks: redis.sourceFor(cluster.id), token, scheduler: client.url }, context);
 }
 
 export async function startInference(config: InferenceServerConfig, { owner, log }: RoleContext): Promise<void> {
   const { host, port, ...rest } = config;
   const { token } = await join(config.scheduler);
   const address = await startInferenceRole(
-    { ...rest, listen: { host, port }, token, dir: owner.own(createScratch()).dir },
+    { ...rest, listen: { host, port }, token, scratchDir: owner.own(createScratch()).dir },
     owner,
     log,
   );
   log.info({ address }, 'Inference server listening');
 }
 
-/** All three roles on this machine. With Redis, workers and servers elsewhere can join in. */
-export async function startAll(config: ServeConfig, context: RoleContext): Promise<void> {
+/**
+ * All three roles on this machine. With Redis, workers and servers elsewhere can join in. A private one serves a single
+ * program of this user's: it has a token of its own, and loads any environment, as `run` does.
+ */
+export async function startAll(
+  config: ServeConfig,
+  context: RoleContext,
+): Promise<{ scheduler: string; token: string }> {
   const { owner, log, onBroken } = context;
-  const place = placeOf(config, context.owner);
-  const redis = config.redis === undefined ? undefined : await ownRedis(config.redis, context);
-  const memory = new MemoryQueue();
-  const { scheduler, url, token, clusterId } = await listen(config, redis ?? memory, context);
-  const inference = { listen: { host: config.host, port: 0 }, token, device: config.device, scheduler: url };
-  owner.own(new InferenceChild({ ...inference, dir: resolve(config.data) }, log, onBroken));
-  ownWorker(place, scheduler, redis ? owner.own(new RedisTaskSource(redis, clusterId)) : memory, token, context);
+  const { host, device } = config;
+  const place = { ...placeOf(config, owner), ...(config.private && { confined: false, vet: undefined, drainMs: 0 }) };
+  const scratchDir = owner.own(createScratch()).dir;
+  const access = config.private ? { token: newToken(), source: 'its parent', port: 0 } : serverToken();
+  const data = config.data ?? (config.private ? scratchDir : DEFAULT_DATA);
+  const queue = config.redis === undefined ? memoryQueue() : await ownRedis(config.redis, context);
+  const { scheduler, url, folder } = await listen({ ...config, ...access, data }, queue, context);
+  const { token } = access;
+  const inference = { listen: { host, port: 0 }, token, device, scheduler: url, store: folder.policiesDir, scratchDir };
+  owner.own(new InferenceChild(inference, log, onBroken));
+  ownWorker({ ...place, api: scheduler, tasks: queue.sourceFor(folder.clusterId), token, scheduler: url }, context);
+  return { scheduler: url, token };
 }
 
 async function listen(
-  { host, port, data: dir }: Listening & { data: string },
-  queue: Redis | MemoryQueue,
+  { host, port, data: dir = DEFAULT_DATA, token, source }: Listening & { data?: string; token: string; source: string },
+  queue: Queue,
   { owner, log, onBroken }: RoleContext,
-): Promise<{ scheduler: Scheduler; url: string; token: string; clusterId: string }> {
-  const { token, source } = serverToken();
+): Promise<{ scheduler: Scheduler; url: string; folder: DataFolder }> {
   const data = owner.own(await DataFolder.open(resolve(dir), onBroken));
-  const { clusterId } = data;
-  const sink = queue instanceof MemoryQueue ? queue : owner.own(new RedisTaskSink(queue, clusterId));
-  const healthy = (): boolean => queue instanceof MemoryQueue || queue.status === 'ready';
-  const scheduler = owner.own(new Scheduler(sink, log, clusterId));
+  const scheduler = owner.own(new Scheduler(queue.sinkFor(data.clusterId), log, data.clusterId));
   await data.resumeJobs(scheduler, log);
-  const server = owner.own(await createHttpServer({ scheduler, data, token, log, healthy }));
+  const server = owner.own(await createHttpServer({ scheduler, data, token, log, healthy: queue.healthy }));
   await server.listen({ host, port }).catch((error: unknown) => {
     throw new InputError(`Cannot listen on ${host}:${port} (${messageOf(error)}). Choose another --port or --host.`);
   });
   const reachable = { '0.0.0.0': '127.0.0.1', '::': '::1' }[host] ?? host;
   const url = `http://${isIPv6(reachable) ? `[${reachable}]` : reachable}:${(server.server.address() as AddressInfo).port}`;
   log.info({ url, data: resolve(dir), tokenFrom: source }, 'Scheduler listening');
-  return { scheduler, url, token, clusterId };
+  return { scheduler, url, folder: data };
 }
 
 async function join(scheduler: string): Promise<Connection> {
@@ -133,7 +140,7 @@ async function join(scheduler: string): Promise<Connection> {
   }
 }
 
-type Place = Pick<WorkerOptions, 'threads' | 'envRoot' | 'vet' | 'drainMs'>;
+type Place = Pick<WorkerOptions, 'threads' | 'envRoot' | 'confined' | 'vet' | 'drainMs'>;
 
 function placeOf({ threads, envs, allow = [], drain }: Omit<WorkerConfig, 'scheduler' | 'redis'>, owner: Owner): Place {
   if (envs !== undefined && !statSync(envs, { throwIfNoEntry: false })?.isDirectory()) {
@@ -143,27 +150,38 @@ function placeOf({ threads, envs, allow = [], drain }: Omit<WorkerConfig, 'sched
     threads: threadCount(threads),
     drainMs: durationMs(validate(duration, drain, '--drain')),
     envRoot: resolve(envs ?? owner.own(createScratch()).dir),
+    confined: true,
     vet: (env) => assertAllowed(env, allow),
   };
 }
 
 function ownWorker(
-  place: Place,
-  api: WorkerApi,
-  tasks: TaskSource,
-  token: string,
+  options: Place & Pick<WorkerOptions, 'api' | 'tasks' | 'token' | 'scheduler'>,
   { owner, log, onBroken }: RoleContext,
 ): void {
   const scratchDir = owner.own(createScratch()).dir;
-  const onAlive = aliveMarker('worker');
-  const { id } = owner.own(
-    new Worker({ ...place, confined: true, api, tasks, token, scratchDir, log, onBroken, onAlive }),
-  );
-  log.info({ worker: id, threads: place.threads, envs: place.envRoot }, 'Worker started');
+  const { id } = owner.own(new Worker({ ...options, scratchDir, log, onBroken, onAlive: aliveMarker('worker') }));
+  log.info({ worker: id, threads: options.threads, envs: options.envRoot }, 'Worker started');
 }
 
-async function ownRedis(url: string, { owner, log }: RoleContext): Promise<Redis> {
+interface Queue {
+  sinkFor(clusterId: string): TaskSink;
+  sourceFor(clusterId: string): TaskSource;
+  healthy: () => boolean;
+}
+
+function memoryQueue(): Queue {
+  const queue = new MemoryQueue();
+  return { sinkFor: () => queue, sourceFor: () => queue, healthy: () => true };
+}
+
+async function ownRedis(url: string, { owner, log }: RoleContext): Promise<Queue> {
+  const { connectRedis, RedisTaskSink, RedisTaskSource } = await import('../scheduler/redis-queue.js');
   const redis = await connectRedis(url, log);
   owner.defer(() => redis.disconnect());
-  return redis;
+  return {
+    sinkFor: (clusterId) => owner.own(new RedisTaskSink(redis, clusterId)),
+    sourceFor: (clusterId) => owner.own(new RedisTaskSource(redis, clusterId)),
+    healthy: () => redis.status === 'ready',
+  };
 }

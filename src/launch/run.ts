@@ -1,20 +1,16 @@
-import { join, resolve } from 'node:path';
+import { resolve } from 'node:path';
 import type { RunSummary } from '../analysis/summary.js';
 import { HEARTBEAT_MS } from '../api/contract.js';
 import type { Job } from '../core/job.js';
 import type { Log } from '../core/log.js';
-import { newToken } from '../core/token.js';
-import { packBundle } from '../policy/bundle.js';
-import { PolicyStore } from '../policy/store.js';
-import { createScratch } from '../processes/reaper.js';
 import { MemoryQueue } from '../scheduler/memory-queue.js';
 import { Scheduler } from '../scheduler/scheduler.js';
 import { Worker } from '../workers/worker.js';
 import { follow, resultOf, warnOnStderr, type FollowOptions } from './follow.js';
-import { InferenceChild } from './inference-child.js';
 import { withOutDir } from './out-dir.js';
 import { Owner } from './owner.js';
 import { prepareJob } from './prepare.js';
+import { startPrivateInference } from './private-inference.js';
 import { threadCount } from './threads.js';
 
 export interface RunOptions extends FollowOptions {
@@ -39,7 +35,6 @@ export async function run(job: Job, options: RunOptions = {}): Promise<RunSummar
     settings.episodes * policies.length,
   );
   const log = quietLog(options.onWarning ?? warnOnStderr);
-  const token = newToken();
   const owner = new Owner();
   let broken: Error | undefined;
   const onBroken = (error: Error): void => {
@@ -50,20 +45,18 @@ export async function run(job: Job, options: RunOptions = {}): Promise<RunSummar
   const scheduler = new Scheduler(queue, log);
   try {
     owner.own(scheduler);
-    const scratch = owner.own(createScratch());
-    if (bundles.length > 0) {
-      const path = join(scratch.dir, 'inference');
-      owner.own(
-        new InferenceChild({ listen: { path }, token, device: settings.device, dir: scratch.dir }, log, onBroken),
-      );
-      scheduler.announceServer(path);
-      const timer = setInterval(() => scheduler.announceServer(path), HEARTBEAT_MS);
-      owner.defer(() => clearInterval(timer));
-    }
-    const place = { envRoot: resolve(options.envs ?? '.'), confined: false, local: true, scratchDir: scratch.dir };
+    const { token, servers, scratchDir, stored } = startPrivateInference(
+      owner,
+      { bundles, device: settings.device, log },
+      onBroken,
+    );
+    const announce = (): void => servers.forEach((path) => scheduler.announceServer(path));
+    const timer = setInterval(announce, HEARTBEAT_MS);
+    owner.defer(() => clearInterval(timer));
+    announce();
+    const place = { envRoot: resolve(options.envs ?? '.'), confined: false, local: true, scratchDir };
     owner.own(new Worker({ ...place, api: scheduler, tasks: queue, threads, token, log, onBroken }));
-    const store = new PolicyStore(join(scratch.dir, 'policies'));
-    for (const bundle of bundles) await store.put(bundle.hash, packBundle(bundle));
+    await stored;
 
     return await withOutDir(options.out, prepared, async (dir) => {
       const first = await scheduler.submit({ settings, policies }, dir);

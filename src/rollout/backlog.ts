@@ -72,6 +72,10 @@ export class Backlog {
     return this.#runs.length === 0;
   }
 
+  get size(): number {
+    return this.#runs.reduce((size, { next, end }) => size + end - next, 0);
+  }
+
   /** The shard of the episode that `take` will give. */
   get nextShard(): OpenShard | undefined {
     return this.#runs[0]?.open;

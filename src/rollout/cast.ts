@@ -1,13 +1,15 @@
 import type { Actor, Binding } from '../core/actor.js';
 import { SlotList, type AgentColumns } from '../core/columns.js';
 import type { Inference, Reply, Request, ServedPolicy } from '../core/inference.js';
-import { FAILED, type GroupState } from '../envs/group-state.js';
+import { FAILED, type Fault, type GroupState } from '../envs/group-state.js';
 import { ModelError } from '../inference/errors.js';
 
 /** One agent's policy. `served` is absent for a policy with no forward pass. */
 export interface Player {
   binding: Binding;
   served?: ServedPolicy<unknown>;
+  /** A training stream replaces `served` between steps, and numbers each replacement. */
+  version?: number;
 }
 
 /** Who plays: a policy for each of the environment's agents, in their order. */
@@ -21,10 +23,15 @@ export interface Member {
   actor: Actor;
   /** The slots in which the agent acts in this step. */
   acting: SlotList;
+  /** Its first row in the team's request, and the slots of its rows if `acting` may have lost a failed one since. */
+  firstRow: number;
+  packed?: Int32Array;
 }
 
 /** The agents whose rows travel in one request, with that request's course in the current step. */
 export interface Team extends Player {
+  /** Whose `served` and `version` the team takes at the start of each step. */
+  player: Player;
   members: Member[];
   request?: Request;
   sentMs: number;
@@ -44,14 +51,14 @@ export class Cast {
     private readonly multiAgent: boolean,
   ) {
     this.slots = new SlotList(state.slots);
-    const fail = (slot: number, message: string): void => state.fail(slot, { kind: 'error', phase: 'policy', message });
+    const fail = (slot: number, message: string): void => this.#fail(slot, { kind: 'error', phase: 'policy', message });
     const teams = new Map<string, Team>();
     for (const [index, player] of lineup.players.entries()) {
-      const key = JSON.stringify([player.served?.hash, player.binding.inputs, player.binding.outputs]);
-      const team = teams.get(key) ?? { ...player, members: [], sentMs: 0 };
+      const key = JSON.stringify([player.served?.hash, player.version, player.binding.inputs, player.binding.outputs]);
+      const team = teams.get(key) ?? { ...player, player, members: [], sentMs: 0 };
       const agent = state.agents[index]!;
       const actor = player.binding.createActor(agent, index, fail);
-      team.members.push({ agent, actor, acting: multiAgent ? new SlotList(state.slots) : this.slots });
+      team.members.push({ agent, actor, acting: multiAgent ? new SlotList(state.slots) : this.slots, firstRow: 0 });
       teams.set(key, team);
       this.#actors.push(actor);
     }
@@ -70,14 +77,18 @@ export class Cast {
   pack(inference: Inference<unknown>): void {
     for (const team of this.teams) {
       let rows = 0;
-      for (const member of team.members) rows += this.#findActing(member);
+      for (const member of team.members) {
+        member.firstRow = rows;
+        member.packed = undefined;
+        rows += this.#findActing(member);
+      }
+      team.served = team.player.served;
+      team.version = team.player.version;
       team.reply = team.request = undefined;
       if (!team.served || rows === 0) continue;
       team.request = inference.request(team.served, rows, team.binding.inputs, team.binding.outputs);
-      let row = 0;
-      for (const { actor, acting } of team.members) {
-        if (acting.count > 0) actor.pack(acting, team.request.inputs, row);
-        row += acting.count;
+      for (const { actor, acting, firstRow } of team.members) {
+        if (acting.count > 0) actor.pack(acting, team.request.inputs, firstRow);
       }
     }
   }
@@ -100,12 +111,16 @@ export class Cast {
   act(): void {
     for (const { members, served, reply } of this.teams) {
       if (served && !reply) continue;
-      let row = 0;
-      for (const { actor, acting } of members) {
-        if (acting.count > 0) actor.act(acting, reply?.outputs ?? [], row);
-        row += acting.count;
+      for (const { actor, acting, firstRow } of members) {
+        if (acting.count > 0) actor.act(acting, reply?.outputs ?? [], firstRow);
       }
     }
+  }
+
+  #fail(slot: number, fault: Fault): void {
+    this.state.fail(slot, fault);
+    for (const { members } of this.teams)
+      for (const member of members) member.packed ??= member.acting.slots.slice(0, member.acting.count);
   }
 
   #findActing({ agent, acting }: Member): number {
@@ -123,7 +138,7 @@ export class Cast {
     if (!(error instanceof ModelError)) throw error;
     const slots = members.flatMap(({ acting }) => [...acting.slots.subarray(0, acting.count)]);
     const fault = { phase: 'policy', message: error.message } as const;
-    for (const row of error.rows) this.state.fail(slots[row]!, { ...fault, kind: 'error' });
-    for (const slot of slots) this.state.fail(slot, { ...fault, kind: 'bystander' });
+    for (const row of error.rows) this.#fail(slots[row]!, { ...fault, kind: 'error' });
+    for (const slot of slots) this.#fail(slot, { ...fault, kind: 'bystander' });
   }
 }

@@ -4,7 +4,7 @@ import type { Failure } from '../core/episodes.js';
 import type { Inference } from '../core/inference.js';
 import type { EnvSource, Isolation } from '../envs/contract.js';
 import { FAILED, TRUNCATED, type GroupState } from '../envs/group-state.js';
-import { Histogram } from '../telemetry/histogram.js';
+import { Histogram, quantileOf } from '../telemetry/histogram.js';
 import type { Sink } from './group.js';
 import { randomLineup } from './lineup.js';
 import { fixedPlan, type EnvCost } from './plan.js';
@@ -130,7 +130,10 @@ class Trials {
 
   cost(): EnvCost {
     const cpuShare = this.#spent.cpuMs / this.#spent.wallMs;
-    return { stepMs: Math.max(CHEAP.stepMs, this.#stepMs.quantile(0.5)), cpuShare: Math.max(0.01, cpuShare || 0) };
+    return {
+      stepMs: Math.max(CHEAP.stepMs, quantileOf(this.#stepMs.take(), 0.5)),
+      cpuShare: Math.max(0.01, cpuShare || 0),
+    };
   }
 
   #see(state: GroupState, slot: number, nowMs: number): void {

@@ -5,7 +5,7 @@ import { isDeepStrictEqual } from 'node:util';
 import writeFileAtomic from 'write-file-atomic';
 import { z } from 'zod';
 import { InputError, messageOf } from '../core/errors.js';
-import { IDENTITY, policyRefSchema, settingsSchema, type PolicyRef, type Settings } from '../core/job.js';
+import { IDENTITY, policyRefSchema, recordedSettingsSchema, type PolicyRef, type Settings } from '../core/job.js';
 import { validate } from '../core/validate.js';
 
 export const FORMAT = 1;
@@ -19,7 +19,7 @@ const manifestSchema = z.object({
   stepwell: z.string(),
   cluster: z.string().optional(),
   created: z.string(),
-  settings: settingsSchema,
+  settings: recordedSettingsSchema,
   policies: z.array(policyRefSchema),
   /** These three are known once a worker has probed the job. */
   fingerprint: z.string().optional(),

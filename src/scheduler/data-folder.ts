@@ -19,6 +19,7 @@ import { findManifest, MANIFEST_FILE, readManifest } from '../runs/manifest.js';
 import type { Scheduler } from './scheduler.js';
 
 export class DataFolder {
+  readonly policiesDir: string;
   readonly policies: PolicyStore;
 
   private constructor(
@@ -26,7 +27,8 @@ export class DataFolder {
     readonly clusterId: string,
     readonly close: () => Promise<void>,
   ) {
-    this.policies = new PolicyStore(join(dir, 'policies'));
+    this.policiesDir = join(dir, 'policies');
+    this.policies = new PolicyStore(this.policiesDir);
   }
 
   static async open(dir: string, onLost: (error: Error) => void): Promise<DataFolder> {
@@ -57,7 +59,8 @@ export class DataFolder {
     for (const id of await this.jobIds()) {
       const warn = (error: unknown): undefined => void log.warn({ job: id }, `Not resumed: ${messageOf(error)}`);
       const manifest = await findManifest(this.runDir(id)).catch(warn);
-      if (manifest?.status !== 'running') continue;
+      // A stream ended with its learner's connection.
+      if (manifest?.status !== 'running' || manifest.settings.stream) continue;
       const { settings, policies } = manifest;
       resumed.push(scheduler.submit({ id, settings, policies }, this.runDir(id)).catch(warn));
     }
@@ -74,7 +77,10 @@ export class DataFolder {
       created,
       priority: settings.priority,
       state: status === 'running' ? 'cancelled' : status,
-      episodes: { done, total: settings.episodes * new Set(policies.map(({ hash }) => hash)).size },
+      episodes: {
+        done,
+        total: settings.stream ? 0 : settings.episodes * new Set(policies.map(({ hash }) => hash)).size,
+      },
       steps: 0,
       notes,
       error: error === undefined ? undefined : { kind: 'known', message: error },

@@ -6,6 +6,7 @@
  */
 import { randomUUID } from 'node:crypto';
 import { EventEmitter, once } from 'node:events';
+import type { Duplex } from 'node:stream';
 import type { TaskSink } from '../api/contract.js';
 import type { JobStatus, ProbeReport, Task } from '../api/schemas.js';
 import type { OutputKind } from '../core/episodes.js';
@@ -29,6 +30,8 @@ interface Lease {
   queuedMs: number;
   holder?: { workerId: string; claimedMs: number; silentSweeps: number; episodes: number };
   landing?: boolean;
+  /** Of a stream's lease: its thread has connected. */
+  attached?: boolean;
 }
 
 export interface DispatchContext {
@@ -90,8 +93,8 @@ export class Dispatch {
       );
     const threads = this.context.workers.values.reduce((sum, count) => sum + count, 0);
     let waiting = this.waiting.length;
-    for (let shard; waiting < threads && (shard = planner.next(threads)); waiting++) {
-      this.#queue({ ...shard, id: newId(), jobId, rank: settings.priority, kind: 'shard' });
+    for (let body; waiting < threads && (body = planner.next(threads)); waiting++) {
+      this.#queue({ ...body, id: newId(), jobId, rank: settings.priority });
     }
   }
 
@@ -113,6 +116,14 @@ export class Dispatch {
   release(workerId: string): void {
     for (const lease of [...this.#leases.values()])
       if (lease.holder?.workerId === workerId && !lease.landing) this.#revoke(lease);
+  }
+
+  /** A stream's lease is held for as long as its thread's connection lasts. */
+  attach(taskId: string, socket: Duplex): void {
+    const lease = this.#held(taskId);
+    if (lease?.task.kind !== 'lease' || lease.attached) return void socket.destroy();
+    lease.attached = true;
+    this.job.stream!.leases!.attach(lease.task, socket, () => this.#held(taskId) && this.#revoke(lease));
   }
 
   reportProbe(taskId: string, report: ProbeReport): Promise<void> {
@@ -147,7 +158,8 @@ export class Dispatch {
   /** Bad input ends a job at its probe. Otherwise the job goes on for as long as some worker can run it. */
   async refuse(taskId: string, error: ErrorData): Promise<void> {
     const lease = this.#held(taskId);
-    if (!lease) return;
+    // A worker that got as far as running a lease may run the next one.
+    if (!lease || lease.attached) return this.job.stream?.explainLoss(error.message);
     const { workerId } = lease.holder!;
     if (lease.task.kind === 'probe' && error.kind === 'input') return this.end('rejected', errorFromData(error));
     this.#refusals.hear(workerId, error);
@@ -169,10 +181,16 @@ export class Dispatch {
     this.fill();
   }
 
+  /** `listener` is called just before the job's last write. */
+  onEnding(listener: () => void): void {
+    this.#events.once('ending', listener);
+  }
+
   /** The first ending stands. */
   end(ending: Ending, cause?: unknown): Promise<void> {
     if (!this.#ending) {
       this.#ending = true;
+      this.#events.emit('ending');
       for (const lease of this.#leases.values()) this.#drop(lease);
       void this.job.end(ending, cause).then(() => this.#events.emit('ended'));
     }
@@ -221,8 +239,7 @@ export class Dispatch {
     const { task } = lease;
     this.#drop(lease);
     this.context.totals.revokedTasks++;
-    if (task.kind === 'shard')
-      this.job.planner!.giveBack({ policy: task.policy, first: task.first, count: task.count });
+    this.job.planner?.giveBack(task);
     this.fill();
   }
 

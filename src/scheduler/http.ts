@@ -4,7 +4,7 @@ import swagger from '@fastify/swagger';
 import Fastify from 'fastify';
 import { jsonSchemaTransform, type ZodTypeProvider } from 'fastify-type-provider-zod';
 import type { z } from 'zod';
-import { API_VERSION, BusyError, NotFoundError, VERSION_HEADER } from '../api/contract.js';
+import { API_VERSION, BusyError, NotFoundError, TOKEN_REFUSAL, VERSION_HEADER } from '../api/contract.js';
 import { errorToData, InputError, messageOf } from '../core/errors.js';
 import { tokenMatches } from '../core/token.js';
 import { validate } from '../core/validate.js';
@@ -12,12 +12,13 @@ import { jobRoutes } from './job-routes.js';
 import { metricsOf } from './metrics.js';
 import { policyRoutes } from './policy-routes.js';
 import type { App, RouteContext } from './route-context.js';
+import { acceptUpgrades } from './upgrades.js';
+import { traceRoutes } from './trace-routes.js';
 import { workerRoutes } from './worker-routes.js';
 
 const MAX_BODY_BYTES = 2 ** 20;
 /** A connection that has moved no byte for this long is closed, whoever opened it. */
 const IDLE_MS = 120_000;
-export const TOKEN_REFUSAL = "The token is missing or wrong. Set STEPWELL_TOKEN to the scheduler's token.";
 
 export async function createHttpServer(context: RouteContext): Promise<App> {
   const { scheduler, token, log, healthy } = context;
@@ -69,9 +70,10 @@ export async function createHttpServer(context: RouteContext): Promise<App> {
   app.get('/health', { schema: { summary: '200 while the queue can be reached', security: [] } }, (_request, reply) =>
     reply.code(healthy() ? 200 : 503).send(),
   );
-  for (const routes of [jobRoutes, policyRoutes, workerRoutes]) {
+  for (const routes of [jobRoutes, policyRoutes, workerRoutes, traceRoutes]) {
     app.register((scope) => Promise.resolve(routes(scope, context)), { prefix: `/v${API_VERSION}` });
   }
+  acceptUpgrades(app, context);
   return app;
 }
 

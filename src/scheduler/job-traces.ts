@@ -37,7 +37,7 @@ export class JobTraces {
   #finished = false;
 
   constructor(
-    private readonly job: { id: string; start: number; settings: Settings; policies?: readonly PolicyRef[] },
+    private readonly job: { id: string; start: number; settings: Settings; policies: readonly PolicyRef[] },
     private readonly folder: RunFolder,
     private readonly log: Log,
   ) {}
@@ -48,7 +48,7 @@ export class JobTraces {
 
   noteProbe({ loads, device }: ProbeReport): void {
     const endMs = epochMs();
-    const nameOf = (hash: string): string => this.job.policies?.find((policy) => policy.hash === hash)?.name ?? hash;
+    const nameOf = (hash: string): string => this.job.policies.find((policy) => policy.hash === hash)?.name ?? hash;
     this.#timings.begin(
       loads.map(({ hash, durationMs, parts }) => ({
         policy: nameOf(hash),

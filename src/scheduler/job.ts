@@ -16,7 +16,8 @@ import type { RunFolder } from '../runs/folder.js';
 import { assertSameJob, differentJob, FORMAT, needsInference, type Manifest } from '../runs/manifest.js';
 import { unwritable } from '../runs/parts.js';
 import { JobTraces, type ShardTimes } from './job-traces.js';
-import { ShardPlanner, type ShardRange } from './shards.js';
+import { ShardPlanner, type Planner, type ShardRange } from './shards.js';
+import type { Stream } from './stream.js';
 
 export type Ending = 'completed' | 'failed' | 'cancelled' | 'rejected' | 'suspended';
 
@@ -27,12 +28,13 @@ export class Job {
   readonly policies: PolicyRef[];
   readonly traces: JobTraces;
   /** Exists once the job is running. */
-  planner: ShardPlanner | undefined;
+  planner: Planner | undefined;
   steps = 0;
   /** The policies that were given up, by hash, with the reason. */
   readonly givenUp = new Map<string, string>();
   /** Resolves once the job's trace has been sent, after `end`. */
   exported: Promise<void> | undefined;
+  #shards: ShardPlanner | undefined;
   #manifest: Manifest;
   #probe: ProbeReport | undefined;
   #committed = 0;
@@ -45,6 +47,7 @@ export class Job {
     private readonly folder: RunFolder,
     cluster: string | undefined,
     log: Log,
+    readonly stream?: Stream,
   ) {
     const { recorded } = folder;
     this.id = id;
@@ -60,7 +63,7 @@ export class Job {
       error: undefined,
       starts: (recorded?.starts ?? 0) + 1,
     };
-    this.traces = new JobTraces({ id, start: this.#manifest.starts, settings }, folder, log);
+    this.traces = new JobTraces({ id, start: this.#manifest.starts, settings, policies }, folder, log);
   }
 
   get assignment(): Assignment['job'] {
@@ -81,7 +84,7 @@ export class Job {
   }
 
   status(episodesInProgress: number): JobStatus {
-    const total = this.settings.episodes * this.policies.length;
+    const total = this.stream ? 0 : this.settings.episodes * this.policies.length;
     return {
       id: this.id,
       env: this.settings.env,
@@ -122,10 +125,10 @@ export class Job {
     this.#manifest = { ...this.#manifest, fingerprint, device, reproducible, notes };
     this.traces.noteProbe(probe);
     this.#runningSinceMs = performance.now();
-    const planner = new ShardPlanner(gaps, probe.smallestShard);
-    this.#committed = this.status(0).episodes.total - planner.remaining;
+    this.#shards = new ShardPlanner(this.stream ? [] : gaps, probe.smallestShard);
+    this.#committed = this.status(0).episodes.total - this.#shards.remaining;
     await this.#write(this.folder.saveManifest(this.#manifest));
-    this.planner = planner;
+    this.planner = this.stream?.plan(probe) ?? this.#shards;
   }
 
   stage(taskId: string, kind: OutputKind, bytes: Uint8Array): Promise<void> {
@@ -148,7 +151,7 @@ export class Job {
     this.#committed += shard.count;
     this.#manifest.seconds += this.#lap();
     this.traces.noteShard(shard, times);
-    const failure = this.planner!.finish(policy, block);
+    const failure = this.#shards!.finish(policy, block);
     if (!failure || this.#committed === this.status(0).episodes.total) return;
     const example = describeFailure({ ...failure, detail: undefined }, block.seeds[0]!);
     this.givenUp.set(policy.hash, `Stopped ${policy.name} early, as its first episodes all failed alike. ${example}`);
@@ -162,6 +165,8 @@ export class Job {
 
   /** A job that is `suspended` stays `running` in its folder, for the next scheduler to resume. */
   async end(ending: Ending, cause?: unknown): Promise<void> {
+    this.stream?.close();
+    if (this.stream && this.#probe) this.#manifest.seconds = this.#lap();
     await Promise.allSettled(this.#writes);
     const state = ending === 'suspended' ? 'cancelled' : ending;
     let ended = { state, error: cause === undefined ? undefined : errorToData(cause) };

@@ -1,3 +1,4 @@
+import type { Duplex } from 'node:stream';
 import { BusyError, HEARTBEAT_MS, NotFoundError, type JobApi, type TaskSink, type WorkerApi } from '../api/contract.js';
 import type * as schemas from '../api/schemas.js';
 import type { TelemetryReport } from '../api/telemetry.js';
@@ -10,6 +11,7 @@ import { Dispatch, jobKeyOf, type DispatchContext } from './dispatch.js';
 import { newJobId } from './job-id.js';
 import { Job } from './job.js';
 import { Registry } from './registry.js';
+import type { Stream } from './stream.js';
 
 /** How many ended jobs are remembered for those who ask. Older ones are known by their folders. */
 const REMEMBERED_JOBS = 200;
@@ -41,7 +43,11 @@ export class Scheduler implements WorkerApi, JobApi {
     const active = this.#byId.get(submission.id ?? '');
     if (active?.job.covers(submission) && !active.over) return active.status;
     await active?.end('cancelled');
+    return (await this.start(submission, dir)).status;
+  }
 
+  /** Starts a job that is not running. */
+  async start(submission: schemas.Submission, dir: string, stream?: Stream): Promise<Dispatch> {
     if (this.#byId.size >= MAX_ACTIVE_JOBS) {
       throw new BusyError(
         `The scheduler has ${MAX_ACTIVE_JOBS} unfinished jobs, which is its limit. Wait, or cancel some.`,
@@ -49,7 +55,7 @@ export class Scheduler implements WorkerApi, JobApi {
     }
     const folder = await RunFolder.open(dir);
     const id = folder.recorded?.id ?? submission.id ?? newJobId();
-    const job = new Job({ ...submission, id }, folder, this.clusterId, this.log);
+    const job = new Job({ ...submission, id }, folder, this.clusterId, this.log, stream);
     try {
       if (folder.recorded) assertSameJob(folder.recorded, submission.settings, submission.policies);
       await job.open();
@@ -63,7 +69,7 @@ export class Scheduler implements WorkerApi, JobApi {
     this.log.info({ job: id, env: job.settings.env, episodes: job.settings.episodes }, 'Job submitted');
     void dispatch.ended.then(() => this.#retire(dispatch));
     dispatch.fill();
-    return dispatch.status;
+    return dispatch;
   }
 
   /** Whether the job is running, or ended lately. */
@@ -137,6 +143,12 @@ export class Scheduler implements WorkerApi, JobApi {
     const dispatch = this.#ownerOf(taskId);
     const task = dispatch?.claim(taskId, workerId);
     return Promise.resolve(task ? { task, job: dispatch!.job.assignment, ...this.#news() } : null);
+  }
+
+  attachLease(taskId: string, socket: Duplex): void {
+    const dispatch = this.#ownerOf(taskId);
+    if (dispatch) dispatch.attach(taskId, socket);
+    else socket.destroy();
   }
 
   async reportProbe(taskId: string, report: schemas.ProbeReport): Promise<void> {

@@ -1,3 +1,4 @@
+import type { TaskBody } from '../api/schemas.js';
 import type { EpisodeBlock, EpisodeRange, Failure } from '../core/episodes.js';
 import type { PolicyRef } from '../core/job.js';
 
@@ -11,8 +12,17 @@ export interface ShardRange extends EpisodeRange {
   policy: PolicyRef;
 }
 
+/** Says which of a job's work is to be queued next. */
+export interface Planner {
+  /** Episodes that are in no task. */
+  readonly remaining: number;
+  next(threads: number): TaskBody | undefined;
+  /** The task was taken back before it was done. */
+  giveBack(task: TaskBody): void;
+}
+
 /** Cuts a job's missing episodes into shards as they are needed, sized from the rate so far. */
-export class ShardPlanner {
+export class ShardPlanner implements Planner {
   #gaps: ShardRange[];
   readonly #startMs = performance.now();
   readonly #initial: number;
@@ -33,17 +43,17 @@ export class ShardPlanner {
     return this.#gaps.reduce((sum, { count }) => sum + count, 0);
   }
 
-  next(threads: number): ShardRange | undefined {
+  next(threads: number): TaskBody | undefined {
     const gap = this.#gaps[0];
     if (!gap) return undefined;
     const count = Math.min(gap.count, this.#size(threads), gap.first === 0 ? CANARY_EPISODES : Infinity);
     if (count === gap.count) this.#gaps.shift();
     else this.#gaps[0] = { ...gap, first: gap.first + count, count: gap.count - count };
-    return { ...gap, count };
+    return { ...gap, count, kind: 'shard' };
   }
 
-  giveBack(shard: ShardRange): void {
-    this.#gaps.unshift(shard);
+  giveBack(task: TaskBody): void {
+    if (task.kind === 'shard') this.#gaps.unshift({ policy: task.policy, first: task.first, count: task.count });
   }
 
   /** Notes a committed shard. Returns the failure for which its policy is given up, if there is one. */

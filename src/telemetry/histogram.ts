@@ -40,10 +40,6 @@ export class Histogram {
     return [level * count, count];
   }
 
-  quantile(fraction: number): number {
-    return quantileOf(this.take(), fraction);
-  }
-
   /** What was added since the last call. */
   take(): Distribution {
     const taken: Distribution = { counts: {}, sum: this.#sum, max: this.#max };

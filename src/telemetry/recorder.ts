@@ -8,13 +8,11 @@ import { addRatio } from './points.js';
 import type { Delivery, KeptStep, StepRecord } from './records.js';
 import { EXAMINED_PER_WINDOW } from './stage-watch.js';
 
-export type { Delivery };
-
 export interface RecorderOptions {
   mode: 'slow' | 'all';
   slowMs?: number;
   /** The thread's number in its worker. */
-  thread?: number;
+  thread: number;
   /** The loop waits for it only while every step is kept. */
   deliver(delivery: Delivery): Promise<void>;
 }
@@ -96,7 +94,7 @@ export class FlightRecorder {
       unique.set(`${step.ticket} ${step.episode} ${step.attempt} ${step.step}`, step);
     }
     this.wantsBaseline = true;
-    const timings = { ...totals, thread: this.options.thread ?? 0, points };
+    const timings = { ...totals, thread: this.options.thread, points };
     return this.#sendTraced([{ steps: [...unique.values()], timings }]);
   }
 

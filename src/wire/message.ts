@@ -60,6 +60,18 @@ export function createMessage<H extends Header>(header: H, specs: readonly Tenso
   return { header, tensors: viewTensors(bytes.buffer, headerLength, specs), bytes };
 }
 
+/** A message that holds copies of the tensors. */
+export function packMessage<H extends Header>(header: H, tensors: readonly Tensor[]): Message<H> {
+  const message = createMessage(header, tensors);
+  for (const [at, { data }] of tensors.entries()) {
+    message.bytes.set(
+      new Uint8Array(data.buffer, data.byteOffset, data.byteLength),
+      message.tensors[at]!.data.byteOffset,
+    );
+  }
+  return message;
+}
+
 /** Reads a whole message without copying it. The header's own fields are the caller's to check. */
 export function parseMessage<H extends Header>(buffer: ArrayBuffer): Message<H> {
   const bytes = Buffer.from(buffer);

@@ -11,7 +11,7 @@ import type { ErrorData } from '../core/errors.js';
 import type { Directive } from '../core/stages.js';
 import type { Strike } from '../rollout/backlog.js';
 import type { CheckReport } from '../rollout/check.js';
-import type { Delivery } from '../telemetry/recorder.js';
+import type { Delivery } from '../telemetry/records.js';
 
 /** How often a thread reports, which also tells the watchdog that it is not blocked. */
 export const REPORT_MS = 250;
@@ -20,6 +20,8 @@ export interface ThreadConfig {
   index: number;
   threads: number;
   token: string;
+  /** The scheduler's URL, to which a stream's lease connects. */
+  scheduler?: string;
   envRoot: string;
   confined: boolean;
   /** Whether the scheduler's run folders are on this machine. */
@@ -57,6 +59,7 @@ export type FromThread =
   | { type: 'probed'; ticket: number; report: ProbeReport }
   | { type: 'checked'; report: CheckReport }
   | { type: 'played'; ticket: number; block: EpisodeBlock }
+  | { type: 'released'; ticket: number }
   | { type: 'refused'; ticket: number; error: ErrorData };
 
 export interface Death {

@@ -24,7 +24,7 @@ export interface Held extends Work {
   episodesDone: number;
 }
 
-export type Outcome = Extract<FromThread, { type: 'probed' | 'played' | 'refused' }>;
+export type Outcome = Extract<FromThread, { type: 'probed' | 'played' | 'released' | 'refused' }>;
 
 export interface SupervisorEvents {
   hungry(): void;
@@ -149,7 +149,12 @@ export class Supervisor {
         new StepwellError(`The worker's threads cannot start:\n${death.detail ?? death.cause}`),
       );
     }
-    const explained = affected.length === 0 || this.#charge(affected, death);
+    const leases = affected.filter(({ task }) => task.kind === 'lease');
+    const explained = affected.length === 0 || this.#charge(affected, death) || leases.length === affected.length;
+    for (const held of leases.filter((lease) => this.held.has(lease))) {
+      const message = `The environment ${death.cause}.${death.detail ? `\n${death.detail}` : ''}`;
+      this.#finish(held, { type: 'refused', ticket: held.ticket, error: { kind: 'known', message } });
+    }
     if (!explained) {
       const why = `An environment ${death.cause}. Its episodes run again more slowly, to find which one it was.`;
       this.log.warn({}, why);
@@ -182,6 +187,8 @@ export class Supervisor {
   #rerun(tasks: Iterable<Held>): void {
     for (const held of tasks) {
       if (held.thread === undefined) continue;
+      // A lease ends with its connection, and the scheduler queues another.
+      if (held.task.kind === 'lease') this.held.delete(held);
       Object.assign(held, { thread: undefined, reruns: held.reruns + 1, episodesDone: 0 });
     }
     this.#place();

@@ -6,14 +6,17 @@ import type { PolicyRef } from '../core/job.js';
 import type { Directive } from '../core/stages.js';
 import type { EnvSource } from '../envs/contract.js';
 import { openEnv } from '../envs/open.js';
+import type { InferenceClient } from '../inference/client.js';
 import type { Lineup } from '../rollout/cast.js';
 import type { CheckReport } from '../rollout/check.js';
-import { loadLineup, type PolicyInference } from '../rollout/lineup.js';
+import { loadLineup } from '../rollout/lineup.js';
 import { fixedPlan, planGroups, smallestShard, type GroupPlan } from '../rollout/plan.js';
 import { probeEnv, unprobed, type EnvFindings } from '../rollout/probe.js';
 import type { Recording } from '../rollout/recording.js';
 import { Rollout } from '../rollout/rollout.js';
-import { FlightRecorder, type Delivery } from '../telemetry/recorder.js';
+import type { Lease } from './lease.js';
+import { FlightRecorder } from '../telemetry/recorder.js';
+import type { Delivery } from '../telemetry/records.js';
 import type { Parcel, ThreadConfig, Work } from './messages.js';
 
 /** A failed episode is tried once more on the same seed. */
@@ -22,7 +25,7 @@ const ATTEMPTS = 2;
 export interface ThreadContext {
   config: ThreadConfig;
   cursor: Cursor;
-  inference: PolicyInference;
+  inference: InferenceClient;
   deliver: (parcel: Parcel) => Promise<void>;
   onHungry: () => void;
 }
@@ -33,6 +36,7 @@ export class ThreadJob {
   readonly #source: Promise<EnvSource>;
   readonly #lineups = new Map<string, Promise<Lineup>>();
   readonly #recorder: FlightRecorder | undefined;
+  readonly #leases = new Set<Lease>();
   #rollout: Rollout | undefined;
   #recording: Recording | undefined;
   #preparing = 0;
@@ -44,14 +48,14 @@ export class ThreadJob {
     private readonly context: ThreadContext,
   ) {
     const { env, envArgs: args, resetOptions, trace: mode, slowMs } = job.settings;
-    const { envRoot: root, confined } = context.config;
+    const { envRoot: root, confined, index: thread } = context.config;
     this.#job = job;
     // Tells the watchdog whose start-up this is, should the module never finish loading.
     context.cursor.enter('start', ticket, -1, 0);
     context.cursor.leave();
     this.#source = openEnv({ env, args, resetOptions, root, confined, timeoutsMs: job.timeoutsMs }, context.cursor);
     const deliver = (delivery: Delivery): Promise<void> => context.deliver({ kind: 'traces', ...delivery });
-    this.#recorder = mode === 'off' ? undefined : new FlightRecorder({ mode, slowMs, deliver });
+    this.#recorder = mode === 'off' ? undefined : new FlightRecorder({ mode, slowMs, deliver, thread });
   }
 
   /** The rank that a task must beat to be taken before this job's work that has not begun. */
@@ -70,7 +74,8 @@ export class ThreadJob {
 
   /** The steps taken since the last call. */
   takeSteps(): number {
-    const steps = (this.#rollout?.steps ?? 0) - this.#reportedSteps;
+    const rollouts = [this.#rollout, ...[...this.#leases].map(({ rollout }) => rollout)];
+    const steps = rollouts.reduce((sum, rollout) => sum + (rollout?.steps ?? 0), 0) - this.#reportedSteps;
     this.#reportedSteps += steps;
     return steps;
   }
@@ -90,6 +95,7 @@ export class ThreadJob {
       }
       const crash = strikes.find(({ episode }) => episode >= 0);
       const found = crash ? unprobed(crash) : await probeEnv({ ...settings, source, inference, ticket });
+      if (settings.stream) (await import('./lease.js')).assertCanStream(source, found.isolation, settings.stream);
       return {
         ...found,
         fingerprint: source.fingerprint,
@@ -123,12 +129,7 @@ export class ThreadJob {
   async play({ job, ticket, reruns, strikes }: Work, task: Task & { kind: 'shard' }): Promise<EpisodeBlock> {
     const probe = job.probe!;
     const { playing } = await this.#prepare(async (source) => {
-      if (source.fingerprint !== probe.fingerprint) {
-        throw new InputError(
-          `This worker's ${job.settings.env} differs, in code or version, from the one that the job began with. ` +
-            'Give every worker the same files and packages.',
-        );
-      }
+      assertSameEnv(source, job);
       const lineup = await this.#lineup(source, task.policy, job.device);
       const module = job.settings.record ? await import('../rollout/recording.js') : undefined;
       if (this.#closed) throw new StepwellError('The job has ended.');
@@ -155,8 +156,37 @@ export class ThreadJob {
     return block;
   }
 
+  /** Holds a stream's lease until it is over. */
+  async hold({ job, ticket }: Work, task: Task & { kind: 'lease' }): Promise<void> {
+    const lease = await this.#prepare(async (source) => {
+      assertSameEnv(source, job);
+      const { Lease } = await import('./lease.js');
+      const { config, inference } = this.context;
+      const { settings, policies, device } = job;
+      const { cost, isolation } = job.probe!;
+      return new Lease({
+        ...{ task, ticket, source, isolation, inference, recorder: this.#recorder },
+        ...{ seed: settings.seed, maxSteps: settings.maxSteps, stream: settings.stream! },
+        scheduler: config.scheduler!,
+        token: config.token,
+        plan: planGroups(source, cost, isolation, { slots: task.envs, envsPerHost: settings.envsPerHost }),
+        loadLineup: (hash) =>
+          loadLineup(inference, source, { ...policies[0]!, hash }, { ...settings, device, record: true }),
+      });
+    });
+    if (this.#closed) return;
+    this.#leases.add(lease);
+    this.context.onHungry();
+    await lease.run().finally(() => {
+      this.#leases.delete(lease);
+      this.#reportedSteps -= lease.rollout?.steps ?? 0;
+    });
+    await this.#recorder?.flush();
+  }
+
   async close(): Promise<void> {
     this.#closed = true;
+    await Promise.all([...this.#leases].map((lease) => lease.close()));
     this.#recorder?.close();
     await this.#rollout?.close(new StepwellError('The job has ended.'));
     await this.#source.then((source) => source.close()).catch(() => undefined);
@@ -186,4 +216,12 @@ export class ThreadJob {
     const slots = numEnvs && Math.max(1, Math.ceil((numEnvs - index) / threads));
     return planGroups(source, cost, isolation, { slots, envsPerHost });
   }
+}
+
+function assertSameEnv({ fingerprint }: EnvSource, { settings, probe }: Assignment['job']): void {
+  if (fingerprint === probe!.fingerprint) return;
+  throw new InputError(
+    `This worker's ${settings.env} differs, in code or version, from the one that the job began with. ` +
+      'Give every worker the same files and packages.',
+  );
 }

@@ -76,6 +76,7 @@ class Thread {
     try {
       if (work.check) this.#send({ type: 'checked', report: await job.check(work) });
       else if (task.kind === 'probe') this.#send({ type: 'probed', ticket, report: await job.probe(work) });
+      else if (task.kind === 'lease') await job.hold(work, task).then(() => this.#send({ type: 'released', ticket }));
       else this.#send({ type: 'played', ticket, block: await job.play(work, task) });
     } catch (error) {
       this.#send({ type: 'refused', ticket, error: errorToData(error) });

@@ -12,7 +12,10 @@ import { Supervisor, type Held, type Outcome } from './supervisor.js';
 
 const DRAIN_POLL_MS = 50;
 
-export interface WorkerOptions extends Pick<ThreadConfig, 'threads' | 'token' | 'envRoot' | 'confined' | 'local'> {
+export interface WorkerOptions extends Pick<
+  ThreadConfig,
+  'threads' | 'token' | 'envRoot' | 'confined' | 'local' | 'scheduler'
+> {
   api: WorkerApi;
   tasks: TaskSource;
   scratchDir: string;
@@ -47,9 +50,9 @@ export class Worker {
   #troubled = false;
 
   constructor(private readonly options: WorkerOptions) {
-    const { threads, token, envRoot, confined, local, scratchDir, log } = options;
+    const { threads, token, envRoot, confined, local, scheduler, scratchDir, log } = options;
     this.#supervisor = new Supervisor(
-      { threads, token, envRoot, confined, local },
+      { threads, token, envRoot, confined, local, scheduler },
       scratchDir,
       {
         hungry: () => this.#events.emit('hungry'),
@@ -71,8 +74,8 @@ export class Worker {
     const { api, threads, drainMs = 0 } = this.options;
     this.#drain.abort();
     const deadlineMs = performance.now() + drainMs;
-    while (this.#supervisor.held.size + this.#landing.size > 0 && performance.now() < deadlineMs)
-      await sleep(DRAIN_POLL_MS);
+    const busy = (): boolean => [...this.#supervisor.held, ...this.#landing].some(({ task }) => task.kind !== 'lease');
+    while (busy() && performance.now() < deadlineMs) await sleep(DRAIN_POLL_MS);
     this.#stop.abort();
     const left = api
       .heartbeat({ workerId: this.id, threads, tasks: [], jobs: [], leaving: true })
@@ -156,7 +159,7 @@ export class Worker {
     try {
       if (outcome.type === 'played') await api.commit(held.task.id, encodeEpisodes(outcome.block));
       else if (outcome.type === 'probed') await api.reportProbe(held.task.id, outcome.report);
-      else await api.refuse(held.task.id, outcome.error);
+      else if (outcome.type === 'refused') await api.refuse(held.task.id, outcome.error);
     } catch (error) {
       this.#complain(error);
     } finally {

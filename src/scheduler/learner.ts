@@ -1,0 +1,119 @@
+/** A learner's connection. The stream lasts exactly as long as it does. */
+import type { Duplex } from 'node:stream';
+import { buffer } from 'node:stream/consumers';
+import type { FromLearner, ToLearner } from '../api/stream-protocol.js';
+import { errorFromData, errorToData, InputError, StepwellError } from '../core/errors.js';
+import { policyHash, streamJobSchema, toStreamSettings } from '../core/job.js';
+import { validate } from '../core/validate.js';
+import { packBundle } from '../policy/bundle.js';
+import { Weights } from '../policy/weights.js';
+import { Channel, WIRE_VERSION } from '../wire/channel.js';
+import { createMessage, WireError, type Message } from '../wire/message.js';
+import type { Dispatch } from './dispatch.js';
+import { newJobId } from './job-id.js';
+import type { RouteContext } from './route-context.js';
+import { StreamTrace } from './stream-trace.js';
+import { Stream } from './stream.js';
+import { withUploadedFiles } from './uploads.js';
+
+export class Learner {
+  readonly #channel: Channel<FromLearner>;
+  #open: { stream: Stream; dispatch: Dispatch; trace: StreamTrace } | undefined;
+  /** Opening and publishing happen in the order in which they were asked for. */
+  #queue: Promise<unknown> = Promise.resolve();
+
+  constructor(
+    socket: Duplex,
+    private readonly context: RouteContext,
+  ) {
+    this.#channel = new Channel<FromLearner>(socket, {
+      onMessage: (message) => this.#receive(message),
+      onClose: (reason) => void this.#queue.then(() => this.#open?.dispatch.end(reason ? 'cancelled' : 'completed')),
+    });
+    // A publish that waits for a lease must not keep a stream whose learner has gone.
+    socket.once('close', () => this.#open?.stream.close());
+  }
+
+  #receive(message: Message<FromLearner>): void {
+    const { header } = message;
+    if (header.type === 'open') {
+      this.#queue = this.#queue.then(() => this.#start(header)).catch((error: unknown) => this.#end(error));
+    } else if (!this.#open) {
+      this.#end(new WireError(`Expected "open", and its answer, before "${header.type}".`));
+    } else if (header.type === 'next') {
+      this.#open.trace.asked();
+      this.#open.stream.next();
+    } else if (header.type === 'trained') {
+      this.#open.trace.trained(Number(header.ms) || 0);
+    } else {
+      this.#queue = this.#queue.then(() => this.#publish(message));
+    }
+  }
+
+  async #start({ wire, settings: given, policy }: FromLearner & { type: 'open' }): Promise<void> {
+    const { scheduler, data, log } = this.context;
+    if (wire !== WIRE_VERSION || this.#open) {
+      throw new InputError(
+        `The scheduler speaks version ${WIRE_VERSION} of the wire format, and the learner ${wire}. Install the same Stepwell on both.`,
+      );
+    }
+    const settings = toStreamSettings(validate(streamJobSchema, given, 'The stream'));
+    const hash = validate(policyHash, policy?.hash, "The stream's policy");
+    if (!(await data.policies.has(hash))) throw new InputError(`Policy ${hash} has not been uploaded.`);
+    const id = newJobId();
+    const stream = new Stream(id, settings.stream!, Weights.of(await buffer(data.policies.open(hash))), {
+      send: (message) => this.#channel.send(message),
+      onFragment: (round) => trace.delivered(round),
+      fail: (error) => void dispatch.end('failed', error),
+    });
+    const dispatch = await scheduler.start(
+      { id, settings, policies: [{ name: `${policy.name}`, hash }] },
+      data.runDir(id),
+      stream,
+    );
+    const { traces } = dispatch.job;
+    const trace = new StreamTrace(
+      {
+        id,
+        settings,
+        trace: traces.ids,
+        keep: (kept) => traces.receive({ worker: '', sentMs: Date.now(), traces: [kept], captured: [], slow: [] }),
+      },
+      log,
+    );
+    this.#open = { stream, dispatch, trace };
+    dispatch.onEnding(() => trace.close());
+    void dispatch.ended.then(() => {
+      const { error } = dispatch.status;
+      this.#end(
+        error ? errorFromData(error) : new StepwellError('The stream was cancelled, or its scheduler stopped.'),
+      );
+    });
+  }
+
+  async #publish({ header, tensors }: Message<FromLearner>): Promise<void> {
+    const { stream, trace } = this.#open!;
+    const startMs = performance.now();
+    try {
+      const weights =
+        header.type === 'weights'
+          ? stream.current.with(tensors)
+          : Weights.of(await withUploadedFiles(tensors, (bundle) => buffer(packBundle(bundle))));
+      const version = await stream.publish(weights);
+      this.#send({ type: 'published', version });
+      trace.published(performance.now() - startMs, version);
+    } catch (error) {
+      // A stream that has ended says so itself, with the reason.
+      if (!this.#open!.dispatch.over) this.#send({ type: 'refused', error: errorToData(error) });
+    }
+  }
+
+  #end(error: unknown): void {
+    this.#send({ type: 'ended', error: errorToData(error) });
+    this.#channel.end();
+  }
+
+  #send(header: ToLearner): void {
+    this.#channel.send(createMessage(header));
+  }
+}

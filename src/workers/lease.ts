@@ -1,0 +1,217 @@
+/** A thread's share of a training stream. It runs beside the thread's other work, until the scheduler hangs up. */
+import type { Task } from '../api/schemas.js';
+import type { FromLease, Incident, ToLease } from '../api/stream-protocol.js';
+import { openUpgraded } from '../api/upgrade.js';
+import { describeFailure } from '../core/episodes.js';
+import { errorToData, InputError, StepwellError } from '../core/errors.js';
+import type { StreamSettings } from '../core/job.js';
+import { MAX_SEED } from '../core/seeds.js';
+import { didYouMean } from '../core/suggest.js';
+import { byteLengthOf, type Tensor } from '../core/tensors.js';
+import type { EnvSource, Isolation } from '../envs/contract.js';
+import type { Fault } from '../envs/group-state.js';
+import type { Lineup } from '../rollout/cast.js';
+import { FragmentOutput } from '../rollout/fragment-output.js';
+import type { GroupView, Output } from '../rollout/group.js';
+import { Rollout, type RolloutOptions } from '../rollout/rollout.js';
+import { stepLayout } from '../rollout/step-columns.js';
+import { Channel } from '../wire/channel.js';
+import { MAX_MESSAGE_BYTES, packMessage } from '../wire/message.js';
+import { LiveVersions, type VersionedInference } from './versions.js';
+
+/** The stream ends when each environment has failed this often with no step in between, rather than spin. */
+const MAX_FAULTS_PER_ENV = 8;
+/** Half of what a message holds, since every row can have a final observation too. */
+const MAX_FRAGMENT_BYTES = MAX_MESSAGE_BYTES / 2;
+const MAX_REPORTED_FAILURES = 16;
+
+export interface LeaseOptions extends Omit<RolloutOptions, 'attempts' | 'createOutput' | 'onHungry'> {
+  task: Task & { kind: 'lease' };
+  ticket: number;
+  stream: StreamSettings;
+  scheduler: string;
+  token: string;
+  inference: VersionedInference;
+  /** The line-up of one version of the policy. */
+  loadLineup: (hash: string) => Promise<Lineup>;
+}
+
+/** @throws InputError for a stream that no worker could run. */
+export function assertCanStream(source: EnvSource, { ownProcess }: Isolation, stream: StreamSettings): void {
+  if (ownProcess && !source.hosted && stream.envs > 1) {
+    throw new InputError(
+      'Instances of this module share state, so several cannot step side by side. Move its variables into its function.',
+    );
+  }
+  const layout = seatsOf(source, stream).flatMap((seat) => stepLayout(source.agents[seat]!));
+  const rowBytes = layout.reduce(
+    (sum, { storage, shape }) => sum + byteLengthOf({ name: '', dtype: storage, shape }) + 4,
+    0,
+  );
+  const bytes = rowBytes * stream.envs * stream.steps;
+  if (bytes <= MAX_FRAGMENT_BYTES) return;
+  const [size, limit] = [bytes, MAX_FRAGMENT_BYTES].map((count) => Math.ceil(count / 2 ** 20));
+  throw new InputError(
+    `A fragment would take ${size} MiB, and the limit is ${limit}. Use fewer steps or environments.`,
+  );
+}
+
+/** The indexes of the agents that learn. @throws InputError for a name that the environment does not have. */
+function seatsOf({ agents }: EnvSource, { seats }: StreamSettings): number[] {
+  const names = agents.map(({ name }) => name);
+  const unknown = seats?.find((seat) => !names.includes(seat));
+  if (unknown === undefined) return (seats ?? names).map((seat) => names.indexOf(seat));
+  throw new InputError(
+    `The environment has no agent ${unknown}.${didYouMean(unknown, names)} Its agents are ${names.join(', ')}.`,
+  );
+}
+
+export class Lease {
+  rollout: Rollout | undefined;
+  readonly #seats: number[];
+  readonly #blockEpisodes: number;
+  #channel: Channel<ToLease> | undefined;
+  #versions: LiveVersions | undefined;
+  #lineup: Lineup | undefined;
+  /** Messages are handled one after another, as some wait for a policy to load. */
+  #handled = Promise.resolve();
+  #granted = -1;
+  #waiting: (() => void)[] = [];
+  #block = 0;
+  #envs = 0;
+  #faultsInARow = 0;
+  #failures: Incident[] = [];
+  #failure: { error: unknown } | undefined;
+  #closed = false;
+
+  constructor(private readonly options: LeaseOptions) {
+    this.#seats = seatsOf(options.source, options.stream);
+    this.#blockEpisodes = Math.max(4096, 2 * options.stream.envs);
+  }
+
+  /** Resolves when the lease is over. Rejects when this worker cannot go on with the stream. */
+  async run(): Promise<void> {
+    const { scheduler, token, task, source } = this.options;
+    // A scheduler that cannot be reached will give the lease to someone else.
+    const socket = await openUpgraded(scheduler, token, `tasks/${task.id}/lease`).catch(() => undefined);
+    if (!socket || this.#closed) return void socket?.destroy();
+    await new Promise((onClose) => {
+      this.#channel = new Channel<ToLease>(socket, { onClose, onMessage: ({ header }) => this.#receive(header) });
+      const json = JSON.stringify(
+        this.#seats.map((seat) => source.agents[seat]),
+        spellInfinity,
+      );
+      this.#send({ type: 'hello', multiAgent: source.multiAgent, seats: JSON.parse(json) as [] });
+    });
+    await this.close();
+    if (this.#failure) throw this.#failure.error;
+  }
+
+  async close(): Promise<void> {
+    this.#closed = true;
+    this.#channel?.close();
+    await this.rollout?.close();
+  }
+
+  #receive(message: ToLease): void {
+    if (message.type === 'grant') return this.#grant(message.granted);
+    this.#handled = this.#handled.then(() => this.#handle(message)).catch(this.#fail);
+  }
+
+  async #handle(message: Exclude<ToLease, { type: 'grant' }>): Promise<void> {
+    switch (message.type) {
+      case 'begin':
+        return this.#begin(message);
+      case 'prepare':
+        return this.#send({
+          type: 'prepared',
+          error: await this.#versions!.prepare(message.hash).then(() => undefined, errorToData),
+        });
+      case 'switch':
+        await this.#versions!.switchTo(message.hash, message.version);
+        return this.#send({ type: 'switched' });
+      case 'retire':
+        return this.#versions!.retire(message.hash);
+    }
+  }
+
+  async #begin({ round, granted, block, version, hash }: ToLease & { type: 'begin' }): Promise<void> {
+    const lineup = (this.#lineup = await this.options.loadLineup(hash));
+    if (this.#closed) return;
+    const learners = lineup.players.filter(({ served }) => served?.hash === hash);
+    this.#versions = new LiveVersions(this.options.inference, learners, version);
+    this.#block = block;
+    this.#grant(granted);
+    const createOutput = (group: GroupView): Output => this.#outputFor(group, round);
+    this.rollout = new Rollout({ ...this.options, inference: this.#versions, attempts: 1, createOutput });
+    this.#feed();
+  }
+
+  #outputFor(group: GroupView, firstRound: number): Output {
+    const { task, stream, source } = this.options;
+    const firstEnv = task.firstEnv + this.#envs;
+    const envs = Math.min(group.state.slots, task.envs - this.#envs);
+    this.#envs += envs;
+    return new FragmentOutput(group, {
+      steps: stream.steps,
+      width: envs,
+      firstRound,
+      seats: this.#seats,
+      multiAgent: source.multiAgent,
+      lineup: this.#lineup!,
+      turn: (round) => this.#turn(round),
+      emit: (round, tensors) => {
+        this.#send(
+          { type: 'piece', round, firstEnv, envs, block: this.#block, failures: this.#failures.splice(0) },
+          tensors,
+        );
+      },
+      onStep: () => {
+        this.#faultsInARow = 0;
+        this.#feed();
+      },
+      onFault: (slot, fault) => this.#noteFault(group, firstEnv + slot, slot, fault),
+    });
+  }
+
+  #turn(round: number): Promise<unknown> | undefined {
+    if (round <= this.#granted) return undefined;
+    return new Promise<void>((resolve) => this.#waiting.push(resolve)).then(() => this.#turn(round));
+  }
+
+  #grant(granted: number): void {
+    this.#granted = Math.max(this.#granted, granted);
+    for (const resume of this.#waiting.splice(0)) resume();
+  }
+
+  /** Keeps an episode waiting for every slot. The leases take turns at blocks of episodes, so no seed repeats. */
+  #feed(): void {
+    const { task, ticket } = this.options;
+    const count = this.#blockEpisodes;
+    while (!this.#closed && this.rollout!.backlog.size < task.envs) {
+      const first = ((this.#block++ * task.leases + task.index) % Math.floor(MAX_SEED / count)) * count;
+      this.rollout!.run({ ticket, first, count, lineup: this.#lineup! }).catch(this.#fail);
+    }
+  }
+
+  #noteFault({ state }: GroupView, env: number, slot: number, fault: Fault): void {
+    const message = describeFailure({ ...fault, step: state.step[slot]! }, state.seed[slot]!);
+    if (this.#failures.length < MAX_REPORTED_FAILURES) this.#failures.push({ firstEnv: env, envs: 1, message });
+    if (++this.#faultsInARow > MAX_FAULTS_PER_ENV * this.options.task.envs) {
+      this.#fail(new StepwellError(`Every episode of the stream fails before its first step. ${message}`));
+    }
+  }
+
+  readonly #fail = (error: unknown): void => {
+    if (!this.#closed) this.#failure = { error };
+    void this.close();
+  };
+
+  #send(header: FromLease, tensors: Tensor[] = []): void {
+    this.#channel!.send(packMessage(header, tensors));
+  }
+}
+
+function spellInfinity(_key: string, value: unknown): unknown {
+  return value === Infinity ? 'inf' : value === -Infinity ? '-inf' : value;
+}
