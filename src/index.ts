@@ -11,6 +11,7 @@ export { run, type RunOptions } from './launch/run.js';
 export { fetchJob, watchJob } from './launch/jobs.js';
 export { submit, submitDetached, type SubmitOptions } from './launch/submit.js';
 export type { CheckReport, Finding } from './rollout/check.js';
+export { exportRun, type Exported, type ExportOptions } from './runs/export.js';
 export { readEpisodes, type Episode } from './runs/read.js';
 export { exportRun, type ExportOptions } from './runs/export.js';
 export type { StreamJob } from './core/job.js';
