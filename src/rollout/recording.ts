@@ -10,7 +10,8 @@ import type { EpisodeBlock, EpisodeRange } from '../core/episodes.js';
 import type { PolicyRef, Settings } from '../core/job.js';
 import { fieldsOf } from '../core/spaces.js';
 import type { EnvSource } from '../envs/contract.js';
-import { packPart, stagePart, unwritable } from '../runs/parts.js';
+import { DirectWriter } from '../runs/direct-writer.js';
+import { packPart, stagedPath, unwritable } from '../runs/parts.js';
 import { encodeTrajectories } from '../runs/trajectory-file.js';
 import type { OpenShard } from './backlog.js';
 import { GroupRecording, type TrailKeeper } from './group-recording.js';
@@ -65,6 +66,7 @@ export class Recording implements TrailKeeper {
   readonly pools: readonly PagePool[];
   readonly multiAgent: boolean;
   readonly #part: Part;
+  readonly #writer = new DirectWriter();
   readonly #about: object;
   readonly #logs = new Map<number, ShardLog>();
   /** The writes that are queued. They take turns, as they share the part. After a failure it stays rejected. */
@@ -175,7 +177,7 @@ export class Recording implements TrailKeeper {
     if (dir === undefined) {
       await this.options.deliver({ kind: 'trajectories', ticket, bytes: packPart(partId, pieces) });
     } else {
-      await stagePart(dir, id, partId, pieces).catch((error: unknown) => {
+      await this.#writer.write(stagedPath(dir, id, partId), pieces).catch((error: unknown) => {
         throw unwritable(dir, error);
       });
     }
