@@ -71,6 +71,7 @@ export class Recording implements TrailKeeper {
   readonly #logs = new Map<number, ShardLog>();
   /** The writes that are queued. They take turns, as they share the part. After a failure it stays rejected. */
   #writing: Promise<void> = Promise.resolve();
+  readonly #maxUnwrittenRows: number;
   #unwrittenRows = 0;
   #failed = false;
 
@@ -86,6 +87,7 @@ export class Recording implements TrailKeeper {
     this.multiAgent = multiAgent;
     this.pools = agents.map((agent) => new PagePool(stepLayout(agent, roles), slots, bytes / agents.length));
     this.#part = new Part(this.pools, multiAgent ? agents.map(({ name }) => name) : undefined);
+    this.#maxUnwrittenRows = Math.max(2 * this.#part.capacity, this.pools[0]!.step.length / 2);
     this.#about = { env, envArgs, resetOptions, maxSteps, seed, multiAgent, agents, byAgent: this.#part.byAgent };
   }
 
@@ -111,7 +113,7 @@ export class Recording implements TrailKeeper {
   }
 
   ready(): Promise<unknown> | undefined {
-    return this.#failed || this.#unwrittenRows > 2 * this.#part.capacity ? this.#writing : undefined;
+    return this.#failed || this.#unwrittenRows > this.#maxUnwrittenRows ? this.#writing : undefined;
   }
 
   spillOf({ shard }: OpenShard): SpillFile {

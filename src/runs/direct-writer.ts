@@ -14,6 +14,7 @@ export class DirectWriter {
   readonly #buffer = new ArrayBuffer(0, { maxByteLength: MAX_BYTES });
   #direct = constants.O_DIRECT !== undefined;
 
+  /** `pieces` are copied at once. */
   async write(path: string, pieces: readonly Uint8Array[]): Promise<void> {
     const length = pieces.reduce((sum, piece) => sum + piece.length, 0);
     const padded = Math.ceil(length / BLOCK_BYTES) * BLOCK_BYTES;

@@ -171,3 +171,19 @@ test('replaying the actions in Gymnasium gives the observations', async () => {
   assert.equal(await read('replay', [builtIn.out, 'CartPole-v1', 1e-5]), builtIn.summary.steps);
   assert.equal(await read('replay', [hosted.out, 'Pendulum-v1', 0]), 1000);
 });
+
+test("several agents' rows come back in order from disk, and from episodes that fill more than a file", async () => {
+  const { out } = await record({
+    env: './relay.mjs',
+    envArgs: { length: 10_000, width: 600 },
+    episodes: 4,
+    numEnvs: 4,
+  });
+  assert.deepEqual(
+    await read('relays', out),
+    range(4).flatMap((episode) => [
+      [episode, 'scout', 4000, 4000],
+      [episode, 'pilot', 9999, 50_005_099],
+    ]),
+  );
+});
