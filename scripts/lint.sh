@@ -4,6 +4,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 npx tsc
+npx tsc -p web
 npx eslint .
 npx prettier --check --log-level warn .
 npx depcruise src

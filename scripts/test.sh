@@ -25,6 +25,9 @@ if [ "$suite" = heavy ]; then
   need xz xz-utils
   need ip iproute2
   need wget wget
+  need bwrap bubblewrap
+  scripts/jaeger.sh >/dev/null
+  scripts/compose.sh >/dev/null
   files=(test/heavy/*.test.js)
 else
   need g++ g++

@@ -67,7 +67,7 @@ export const probeReportSchema = z.object({
   fingerprint: z.string(),
   device: name,
   cost: z.object({ stepMs: z.number(), cpuShare: z.number() }),
-  isolation: z.object({ freshInstance: z.boolean(), ownProcess: z.boolean() }),
+  isolation: z.object({ freshInstance: z.boolean(), ownCopy: z.boolean().optional(), ownProcess: z.boolean() }),
   smallestShard: z.int().min(1),
   reproducible: z.boolean(),
   notes: z.array(z.string()),

@@ -12,6 +12,7 @@ import { addFetchCudaCommand } from './fetch-cuda.js';
 import { addInspectCommand } from './inspect.js';
 import { addJobCommands } from './jobs.js';
 import { EXIT, say } from './output.js';
+import { addReportCommand } from './report.js';
 import { addRoleCommands } from './roles.js';
 import { addTraceCommand } from './trace.js';
 
@@ -33,6 +34,7 @@ addEpisodesCommand(program);
 addExportCommand(program);
 addExplainCommands(program);
 addTraceCommand(program);
+addReportCommand(program);
 addCheckCommand(program);
 addInspectCommand(program);
 addRoleCommands(program);

@@ -5,6 +5,10 @@ const PHASES = ['start', 'reset', 'step'] as const;
 /** The calls into an environment, each with a deadline of its own. */
 export type Phase = (typeof PHASES)[number];
 
+/** The ticket of a call that closes an environment, and how long that may take. No episode is to blame for it. */
+export const CLOSING = -2;
+export const CLOSE_TIMEOUT_MS = 5000;
+
 /** The last call into an environment that a thread made. */
 export interface Position {
   /** False once the call has returned. */

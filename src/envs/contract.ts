@@ -13,6 +13,8 @@ export interface EnvRequest {
   root: string;
   /** Whether paths must stay inside `root`, as on a cluster's worker. */
   confined: boolean;
+  /** Set once closing an instance has hung or ended a thread. */
+  skipClose?: boolean;
   timeoutsMs: Readonly<Record<Phase, number>>;
 }
 
@@ -20,7 +22,9 @@ export interface EnvRequest {
 export interface Isolation {
   /** State survives a reset, so each episode gets a new instance. */
   freshInstance: boolean;
-  /** Instances share state, so no two run in one host, or in one thread for a module. */
+  /** A module's top level may hold state, so it is run anew for each instance. */
+  ownCopy?: boolean;
+  /** Instances share state even so, and no two run in one host, or in one thread for a module. */
   ownProcess: boolean;
 }
 

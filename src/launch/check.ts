@@ -1,4 +1,5 @@
 import { join, resolve } from 'node:path';
+import { CLOSING } from '../core/cursor.js';
 import { errorFromData, InputError } from '../core/errors.js';
 import { timeoutsOf, type Job } from '../core/job.js';
 import { episodeSeed } from '../core/seeds.js';
@@ -52,7 +53,8 @@ export async function check(job: Job, { envs = '.' }: CheckOptions = {}): Promis
           // A thread that is dead or stuck would never answer the request to stop.
           owner.defer(() => pool.kill());
           if (!position || position.ticket !== TICKET || position.episode < 0) {
-            return reject(new InputError(`${settings.env} ${cause}, outside any episode.\n${detail ?? ''}`.trim()));
+            const where = position?.ticket === CLOSING ? 'in close' : 'outside any episode';
+            return reject(new InputError(`${settings.env} ${cause}, ${where}.\n${detail ?? ''}`.trim()));
           }
           const failure = { ...position, message: `The environment ${cause}.`, detail };
           const problem = problemOf(failure, position.episode, episodeSeed(settings.seed, position.episode));

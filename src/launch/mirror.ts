@@ -3,9 +3,9 @@ import { mkdir, rename, stat } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { pipeline } from 'node:stream/promises';
-import writeFileAtomic from 'write-file-atomic';
 import type { SchedulerClient } from '../api/client.js';
 import { StepwellError } from '../core/errors.js';
+import { writeAtomically } from '../runs/atomic.js';
 import { isResultFile } from '../runs/layout.js';
 import { MANIFEST_FILE } from '../runs/manifest.js';
 
@@ -27,5 +27,5 @@ export async function mirrorRun(client: SchedulerClient, jobId: string, dir: str
     }
   };
   await Promise.all(Array.from({ length: PARALLEL_DOWNLOADS }, download));
-  await writeFileAtomic(join(dir, MANIFEST_FILE), manifest);
+  await writeAtomically(join(dir, MANIFEST_FILE), manifest);
 }

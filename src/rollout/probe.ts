@@ -35,46 +35,64 @@ export interface EnvFindings {
 const SHARED: Isolation = { freshInstance: false, ownProcess: false };
 const CHEAP: EnvCost = { stepMs: 1e-4, cpuShare: 1 };
 
+type Place = Pick<ProbeOptions, 'source' | 'envsPerHost'>;
+
+/** Sharing shows only in an environment that repeats itself. Any other is kept apart, in case. */
+function unproven({ source, envsPerHost }: Place, cost: EnvCost, why: string): EnvFindings {
+  const ownProcess = source.hosted && envsPerHost === undefined && !source.fixedSlots;
+  const advice =
+    'So that instances cannot disturb each other, each gets a process of its own, which is slower. ' +
+    'If they share no state, --envs-per-host lets them share one.';
+  const isolation = { freshInstance: false, ownCopy: !source.hosted, ownProcess };
+  return { cost, isolation, reproducible: false, notes: ownProcess ? [why, advice] : [why] };
+}
+
 /** The findings for an environment that failed before it could be measured. */
-export function unprobed({ message }: Pick<Failure, 'message'>): EnvFindings {
-  const note = `Whether episodes can be reproduced is not known: the environment failed in a trial (${message}).`;
-  return { cost: CHEAP, isolation: SHARED, reproducible: false, notes: [note] };
+export function unprobed(place: Place, { message }: Pick<Failure, 'message'>): EnvFindings {
+  const why = `Whether episodes can be reproduced is not known: the environment failed in a trial (${message}).`;
+  return unproven(place, CHEAP, why);
 }
 
 export async function probeEnv(options: ProbeOptions): Promise<EnvFindings> {
-  if (options.source.pure) return { cost: CHEAP, isolation: SHARED, reproducible: true, notes: [] };
+  const { source } = options;
+  if (source.pure) return { cost: CHEAP, isolation: SHARED, reproducible: true, notes: [] };
   let outcome = await runTrials(options, options.episodes, SHARED);
   // An environment that picks a level or a record by seed may have none for seeds past the job's.
   const first = 'failure' in outcome && outcome.failure.phase === 'reset' ? 0 : options.episodes;
   if (first === 0) outcome = await runTrials(options, first, SHARED);
-  if ('failure' in outcome) return unprobed(outcome.failure);
+  if ('failure' in outcome) return unprobed(options, outcome.failure);
 
   const { cost } = outcome;
+  const isolation = { ...SHARED };
   const notes: string[] = [];
-  const freshInstance = !outcome.repeats;
-  if (freshInstance) {
-    outcome = await runTrials(options, first, { ...SHARED, freshInstance });
+  if (!outcome.repeats) {
+    isolation.freshInstance = true;
+    outcome = await runTrials(options, first, isolation);
     if ('failure' in outcome || !outcome.repeats) {
-      notes.push(
+      const why =
         'Episodes cannot be reproduced: with the same seed and actions, the environment gave different results. ' +
-          'Draw all of its randomness from the seed that reset is given.',
-      );
-      return { cost, isolation: SHARED, reproducible: false, notes };
+        'Draw all of its randomness from the seed that reset is given.';
+      return unproven(options, cost, why);
     }
     notes.push("The environment's state survives a reset, so each episode gets a new instance, which is slower.");
   }
-  const ownProcess = !outcome.keepsApart;
-  if (ownProcess && (options.source.fixedSlots ?? 1) > 1) {
-    notes.push('Episodes cannot be reproduced: they depend on the others in the same vector environment.');
-    return { cost, isolation: SHARED, reproducible: false, notes };
-  }
-  if (ownProcess) {
-    notes.push(
-      'Instances of the environment share state, such as a global random generator, ' +
-        `so each runs in a ${options.source.hosted ? 'process' : 'thread'} of its own, which is slower.`,
+  if (outcome.keepsApart) return { cost, isolation, reproducible: true, notes };
+  if ((source.fixedSlots ?? 1) > 1) {
+    return unproven(
+      options,
+      cost,
+      'Episodes cannot be reproduced: they depend on the others in the same vector environment.',
     );
   }
-  return { cost, isolation: { freshInstance, ownProcess }, reproducible: true, notes };
+
+  isolation.ownCopy = !source.hosted;
+  if (isolation.ownCopy) outcome = await runTrials(options, first, isolation);
+  isolation.ownProcess = 'failure' in outcome || !outcome.keepsApart;
+  const own = source.hosted ? 'process' : isolation.ownProcess ? 'thread' : 'copy of the module';
+  notes.push(
+    `Instances of the environment share state, such as a global random generator, so each gets a ${own} of its own, which is slower.`,
+  );
+  return { cost, isolation, reproducible: true, notes };
 }
 
 type Outcome = { failure: Failure } | { cost: EnvCost; repeats: boolean; keepsApart: boolean };

@@ -1,9 +1,9 @@
 import { existsSync } from 'node:fs';
-import { appendFile, mkdir, open, rename, rm, rmdir, writeFile } from 'node:fs/promises';
+import { appendFile, mkdir, rename, rm, rmdir } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import writeFileAtomic from 'write-file-atomic';
 import type { EpisodeRange, OutputKind } from '../core/episodes.js';
 import { InputError, StepwellError } from '../core/errors.js';
+import { writeAtomically } from './atomic.js';
 import {
   EPISODES,
   listParts,
@@ -19,10 +19,11 @@ import {
 } from './layout.js';
 import { lockFolder } from './lock.js';
 import { findManifest, MANIFEST_FILE, writeManifest, type Manifest } from './manifest.js';
-import { stagedParts, stagedPath, unpackPart } from './parts.js';
+import { stagedParts, stagePart, unpackPart } from './parts.js';
 
 /** A run folder, held for writing. Whatever becomes of the process, a shard is either wholly in it or not at all. */
 export class RunFolder {
+  #savedManifest = Promise.resolve();
   #lost: Error | undefined;
   #unlock = (): Promise<void> => Promise.resolve();
   readonly #committed: ShardName[] = [];
@@ -66,21 +67,21 @@ export class RunFolder {
   async saveManifest(manifest: Manifest): Promise<void> {
     this.#assertHeld();
     for (const path of this.#leftovers.splice(0)) await rm(path, { force: true });
-    await writeManifest(this.dir, manifest);
+    // One after another, so that an older one cannot land last.
+    const write = (): Promise<void> => writeManifest(this.dir, manifest);
+    await (this.#savedManifest = this.#savedManifest.then(write, write));
     this.#records = manifest.settings.record;
     if (this.#records) await mkdir(join(this.dir, STAGING), { recursive: true });
   }
 
   /** Replaces a file that does not belong to any one shard. */
   async saveFile(subfolder: string, name: string, text: string): Promise<void> {
-    await writeFileAtomic(await this.#place(subfolder, name), text, { fsync: false });
+    await writeAtomically(await this.#place(subfolder, name), text, { flush: false });
   }
 
   async stage(attempt: string, kind: OutputKind, bytes: Uint8Array): Promise<void> {
     const path = await this.#place(STAGING, `${attempt}.${kind}`);
-    if (kind !== TRAJECTORIES) return appendFile(path, bytes);
-    const [id, file] = unpackPart(bytes);
-    await writeFile(stagedPath(this.dir, attempt, id), file);
+    await (kind === TRAJECTORIES ? stagePart(this.dir, attempt, ...unpackPart(bytes)) : appendFile(path, bytes));
   }
 
   async discard(attempt: string): Promise<void> {
@@ -99,8 +100,7 @@ export class RunFolder {
     if (this.#records) await this.#commitParts(attempt, shard);
     const staged = join(this.dir, STAGING, `${attempt}.${TRACES}`);
     if (existsSync(staged)) await rename(staged, await this.#place(TRACES, `${stemOf(shard)}.jsonl`));
-    const bytes = Buffer.from(episodes.buffer, episodes.byteOffset, episodes.byteLength);
-    await writeFileAtomic(await this.#place(EPISODES, `${stemOf(shard)}.arrow`), bytes);
+    await writeAtomically(await this.#place(EPISODES, `${stemOf(shard)}.arrow`), episodes);
   }
 
   /** Lets go of the folder, and removes it if opening created it and it is still empty. */
@@ -126,11 +126,6 @@ export class RunFolder {
       throw new StepwellError(`Some trajectories of the episodes from ${shard.first} on did not arrive.`);
     }
     for (const { path } of staged.slice(0, -parts.length)) await rm(path, { force: true });
-    // As the episodes file is, so that a power cut cannot leave a committed shard with hollow files.
-    for (const { path } of parts) {
-      const file = await open(path, 'r+');
-      await file.datasync().finally(() => file.close());
-    }
     for (const { path, part } of parts) {
       await rename(path, await this.#place(TRAJECTORIES, partName(shard, part + 1, parts.length)));
     }

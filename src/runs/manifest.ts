@@ -2,11 +2,11 @@
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
-import writeFileAtomic from 'write-file-atomic';
 import { z } from 'zod';
 import { InputError, messageOf } from '../core/errors.js';
 import { IDENTITY, policyRefSchema, recordedSettingsSchema, type PolicyRef, type Settings } from '../core/job.js';
 import { validate } from '../core/validate.js';
+import { writeAtomically } from './atomic.js';
 
 export const FORMAT = 1;
 export const MANIFEST_FILE = 'run.json';
@@ -61,7 +61,7 @@ export async function readManifest(dir: string): Promise<Manifest> {
 }
 
 export function writeManifest(dir: string, manifest: Manifest): Promise<void> {
-  return writeFileAtomic(join(dir, MANIFEST_FILE), `${JSON.stringify(manifest, null, 2)}\n`);
+  return writeAtomically(join(dir, MANIFEST_FILE), `${JSON.stringify(manifest, null, 2)}\n`);
 }
 
 /** Refuses a job that would not continue the recorded one. Policies may be added, but not replaced. */

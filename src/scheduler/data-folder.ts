@@ -7,12 +7,12 @@ import { randomBytes } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { mkdir, readdir, readFile, stat } from 'node:fs/promises';
 import { join } from 'node:path';
-import writeFileAtomic from 'write-file-atomic';
 import { NotFoundError } from '../api/contract.js';
 import type { FileList, JobStatus } from '../api/schemas.js';
 import { messageOf } from '../core/errors.js';
 import type { Log } from '../core/log.js';
 import { PolicyStore } from '../policy/store.js';
+import { writeAtomically } from '../runs/atomic.js';
 import { EPISODES, listFiles, listShards, RESULT_FOLDERS } from '../runs/layout.js';
 import { lockFolder } from '../runs/lock.js';
 import { findManifest, MANIFEST_FILE, readManifest } from '../runs/manifest.js';
@@ -34,7 +34,7 @@ export class DataFolder {
   static async open(dir: string, onLost: (error: Error) => void): Promise<DataFolder> {
     const unlock = await lockFolder(dir, onLost);
     const idFile = join(dir, 'cluster-id');
-    if (!existsSync(idFile)) await writeFileAtomic(idFile, randomBytes(8).toString('hex'));
+    if (!existsSync(idFile)) await writeAtomically(idFile, randomBytes(8).toString('hex'));
     await mkdir(join(dir, 'runs'), { recursive: true });
     return new DataFolder(dir, (await readFile(idFile, 'utf8')).trim(), unlock);
   }

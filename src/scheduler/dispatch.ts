@@ -25,7 +25,8 @@ const REFUSAL_SWEEPS = 120;
 /** A task that came to a worker which has refused its job goes back after this long, so that others can be first. */
 const PASS_ON_MS = 50;
 
-interface Lease {
+/** A task, and who holds it. */
+interface Entry {
   task: Task;
   queuedMs: number;
   holder?: { workerId: string; claimedMs: number; silentSweeps: number; episodes: number };
@@ -47,7 +48,7 @@ export class Dispatch {
   readonly #events = new EventEmitter().setMaxListeners(0);
   /** Resolves when the job's folder has been written for the last time. */
   readonly ended: Promise<void> = once(this.#events, 'ended').then(() => undefined);
-  readonly #leases = new Map<string, Lease>();
+  readonly #entries = new Map<string, Entry>();
   readonly #refusals = new Registry<ErrorData>(REFUSAL_SWEEPS);
   #sweeps = 0;
   #ending = false;
@@ -62,13 +63,13 @@ export class Dispatch {
   }
 
   get status(): JobStatus {
-    const episodes = [...this.#leases.values()].reduce((sum, { holder }) => sum + (holder?.episodes ?? 0), 0);
+    const episodes = [...this.#entries.values()].reduce((sum, { holder }) => sum + (holder?.episodes ?? 0), 0);
     return { ...this.job.status(episodes), waitingFor: this.#ending ? undefined : this.#waitingFor };
   }
 
   /** The tasks that no worker has claimed. */
   get waiting(): Task[] {
-    return [...this.#leases.values()].flatMap(({ task, holder }) => (holder ? [] : task));
+    return [...this.#entries.values()].flatMap(({ task, holder }) => (holder ? [] : task));
   }
 
   get #waitingFor(): JobStatus['waitingFor'] {
@@ -81,7 +82,7 @@ export class Dispatch {
   fill(): void {
     if (this.#ending) return;
     const { planner, givenUp, id: jobId, settings } = this.job;
-    if (planner?.remaining === 0 && this.#leases.size === 0) {
+    if (planner?.remaining === 0 && this.#entries.size === 0) {
       const cause = givenUp.size > 0 ? new StepwellError([...givenUp.values()].join('\n')) : undefined;
       return void this.end(cause ? 'failed' : 'completed', cause);
     }
@@ -89,7 +90,7 @@ export class Dispatch {
     const newId = (): string => `${this.job.key}_${randomUUID().slice(0, 13)}`;
     if (!planner)
       return void (
-        this.#leases.size === 0 && this.#queue({ id: newId(), jobId, rank: settings.priority + 0.5, kind: 'probe' })
+        this.#entries.size === 0 && this.#queue({ id: newId(), jobId, rank: settings.priority + 0.5, kind: 'probe' })
       );
     const threads = this.context.workers.values.reduce((sum, count) => sum + count, 0);
     let waiting = this.waiting.length;
@@ -99,31 +100,31 @@ export class Dispatch {
   }
 
   claim(taskId: string, workerId: string): Task | undefined {
-    const lease = this.#leases.get(taskId);
-    if (!lease || lease.holder) return undefined;
-    if (this.#refusals.has(workerId)) return void setTimeout(() => this.#offer(lease), PASS_ON_MS).unref();
-    lease.holder = { workerId, claimedMs: epochMs(), silentSweeps: 0, episodes: 0 };
+    const entry = this.#entries.get(taskId);
+    if (!entry || entry.holder) return undefined;
+    if (this.#refusals.has(workerId)) return void setTimeout(() => this.#offer(entry), PASS_ON_MS).unref();
+    entry.holder = { workerId, claimedMs: epochMs(), silentSweeps: 0, episodes: 0 };
     this.fill();
-    return lease.task;
+    return entry.task;
   }
 
   renew(taskId: string, episodes: number): void {
-    const holder = this.#leases.get(taskId)?.holder;
+    const holder = this.#entries.get(taskId)?.holder;
     if (holder) Object.assign(holder, { silentSweeps: 0, episodes });
   }
 
   /** A worker has left, so there is no need to wait for its silence. */
   release(workerId: string): void {
-    for (const lease of [...this.#leases.values()])
-      if (lease.holder?.workerId === workerId && !lease.landing) this.#revoke(lease);
+    for (const entry of [...this.#entries.values()])
+      if (entry.holder?.workerId === workerId && !entry.landing) this.#revoke(entry);
   }
 
   /** A stream's lease is held for as long as its thread's connection lasts. */
   attach(taskId: string, socket: Duplex): void {
-    const lease = this.#held(taskId);
-    if (lease?.task.kind !== 'lease' || lease.attached) return void socket.destroy();
-    lease.attached = true;
-    this.job.stream!.leases!.attach(lease.task, socket, () => this.#held(taskId) && this.#revoke(lease));
+    const entry = this.#held(taskId);
+    if (entry?.task.kind !== 'lease' || entry.attached) return void socket.destroy();
+    entry.attached = true;
+    this.job.stream!.leases!.attach(entry.task, socket, () => this.#held(taskId) && this.#revoke(entry));
   }
 
   reportProbe(taskId: string, report: ProbeReport): Promise<void> {
@@ -137,9 +138,9 @@ export class Dispatch {
   }
 
   async commit(taskId: string, file: Uint8Array): Promise<void> {
-    const lease = this.#held(taskId);
-    if (!lease) return;
-    const { task, queuedMs, holder } = lease;
+    const entry = this.#held(taskId);
+    if (!entry) return;
+    const { task, queuedMs, holder } = entry;
     const block = decodeEpisodes(file);
     if (task.kind !== 'shard' || block.first !== task.first || block.seeds.length !== task.count) {
       throw new InputError(`The episodes sent for task ${taskId} are not the ones that it names.`);
@@ -148,7 +149,7 @@ export class Dispatch {
       await this.job.commit(taskId, task, block, file, { ...holder!, queuedMs, receivedMs: epochMs() });
       this.context.totals.episodes += task.count;
       this.context.totals.failedEpisodes += block.returns.filter(Number.isNaN).length;
-      for (const other of this.#leases.values()) {
+      for (const other of this.#entries.values()) {
         const givenUp = other.task.kind === 'shard' && this.job.givenUp.has(other.task.policy.hash);
         if (givenUp && !other.landing) this.#drop(other);
       }
@@ -157,15 +158,17 @@ export class Dispatch {
 
   /** Bad input ends a job at its probe. Otherwise the job goes on for as long as some worker can run it. */
   async refuse(taskId: string, error: ErrorData): Promise<void> {
-    const lease = this.#held(taskId);
+    const entry = this.#held(taskId);
     // A worker that got as far as running a lease may run the next one.
-    if (!lease || lease.attached) return this.job.stream?.explainLoss(error.message);
-    const { workerId } = lease.holder!;
-    if (lease.task.kind === 'probe' && error.kind === 'input') return this.end('rejected', errorFromData(error));
+    if (!entry || entry.attached) return this.job.stream?.explainLoss(error.message);
+    const { workerId } = entry.holder!;
+    if (entry.task.kind === 'probe' && error.kind === 'input') return this.end('rejected', errorFromData(error));
+    // An outage is waited out, as it is at a job's start.
+    if (this.#waitingFor === 'an inference server') return this.#revoke(entry);
     this.#refusals.hear(workerId, error);
     if (this.#refusedByAll) return this.end('failed', errorFromData(error));
     this.context.log.warn({ job: this.job.id, worker: workerId }, `A worker cannot run the job: ${error.message}`);
-    this.#revoke(lease);
+    this.#revoke(entry);
   }
 
   sweep(): void {
@@ -173,9 +176,9 @@ export class Dispatch {
     this.#sweeps++;
     this.#refusals.sweep();
     if (this.#refusedByAll) return void this.end('failed', errorFromData(this.#refusals.values[0]!));
-    for (const lease of [...this.#leases.values()]) {
-      if (!lease.holder && this.#sweeps % REOFFER_SWEEPS === 0) this.#offer(lease);
-      if (lease.holder && !lease.landing && ++lease.holder.silentSweeps > MAX_SILENT_SWEEPS) this.#revoke(lease);
+    for (const entry of [...this.#entries.values()]) {
+      if (!entry.holder && this.#sweeps % REOFFER_SWEEPS === 0) this.#offer(entry);
+      if (entry.holder && !entry.landing && ++entry.holder.silentSweeps > MAX_SILENT_SWEEPS) this.#revoke(entry);
     }
     if (this.#sweeps % CHECKPOINT_SWEEPS === 0) this.job.checkpoint().catch((error) => this.end('failed', error));
     this.fill();
@@ -191,7 +194,7 @@ export class Dispatch {
     if (!this.#ending) {
       this.#ending = true;
       this.#events.emit('ending');
-      for (const lease of this.#leases.values()) this.#drop(lease);
+      for (const entry of this.#entries.values()) this.#drop(entry);
       void this.job.end(ending, cause).then(() => this.#events.emit('ended'));
     }
     return this.ended;
@@ -207,44 +210,44 @@ export class Dispatch {
     return ids.length > 0 && ids.every((id) => this.#refusals.has(id));
   }
 
-  #held(taskId: string): Lease | undefined {
-    const lease = this.#leases.get(taskId);
-    return lease?.holder && !lease.landing ? lease : undefined;
+  #held(taskId: string): Entry | undefined {
+    const entry = this.#entries.get(taskId);
+    return entry?.holder && !entry.landing ? entry : undefined;
   }
 
-  async #land(taskId: string, write: (lease: Lease) => Promise<void>): Promise<void> {
-    const lease = this.#held(taskId);
-    if (!lease) return;
-    lease.landing = true;
+  async #land(taskId: string, write: (entry: Entry) => Promise<void>): Promise<void> {
+    const entry = this.#held(taskId);
+    if (!entry) return;
+    entry.landing = true;
     try {
-      await write(lease);
+      await write(entry);
     } catch (error) {
-      return this.end(lease.task.kind === 'probe' && error instanceof InputError ? 'rejected' : 'failed', error);
+      return this.end(entry.task.kind === 'probe' && error instanceof InputError ? 'rejected' : 'failed', error);
     }
-    this.#leases.delete(taskId);
+    this.#entries.delete(taskId);
     this.fill();
   }
 
   #queue(task: Task): void {
-    const lease = { task, queuedMs: epochMs() };
-    this.#leases.set(task.id, lease);
-    this.#offer(lease);
+    const entry = { task, queuedMs: epochMs() };
+    this.#entries.set(task.id, entry);
+    this.#offer(entry);
   }
 
-  #offer({ task }: Lease): void {
-    if (this.#leases.has(task.id)) this.context.queue.add(task).catch(this.#warn);
+  #offer({ task }: Entry): void {
+    if (this.#entries.has(task.id)) this.context.queue.add(task).catch(this.#warn);
   }
 
-  #revoke(lease: Lease): void {
-    const { task } = lease;
-    this.#drop(lease);
+  #revoke(entry: Entry): void {
+    const { task } = entry;
+    this.#drop(entry);
     this.context.totals.revokedTasks++;
     this.job.planner?.giveBack(task);
     this.fill();
   }
 
-  #drop({ task, holder, landing }: Lease): void {
-    this.#leases.delete(task.id);
+  #drop({ task, holder, landing }: Entry): void {
+    this.#entries.delete(task.id);
     if (!landing) (holder ? this.job.discard(task.id) : this.context.queue.remove(task.id)).catch(this.#warn);
   }
 

@@ -10,7 +10,9 @@ import { tokenMatches } from '../core/token.js';
 import { validate } from '../core/validate.js';
 import { jobRoutes } from './job-routes.js';
 import { metricsOf } from './metrics.js';
+import { pageRoutes } from './page-routes.js';
 import { policyRoutes } from './policy-routes.js';
+import { relayRoutes } from './relay-routes.js';
 import type { App, RouteContext } from './route-context.js';
 import { acceptUpgrades } from './upgrades.js';
 import { traceRoutes } from './trace-routes.js';
@@ -35,7 +37,10 @@ export async function createHttpServer(context: RouteContext): Promise<App> {
 
   app.addHook('onRequest', async (request, reply) => {
     reply.header(VERSION_HEADER, API_VERSION);
-    if (request.routeOptions.url === '/health' || tokenMatches(request.headers.authorization, `Bearer ${token}`))
+    if (
+      ['/', '/health'].includes(request.routeOptions.url ?? '') ||
+      tokenMatches(request.headers.authorization, `Bearer ${token}`)
+    )
       return;
     await reply
       .code(401)
@@ -70,7 +75,8 @@ export async function createHttpServer(context: RouteContext): Promise<App> {
   app.get('/health', { schema: { summary: '200 while the queue can be reached', security: [] } }, (_request, reply) =>
     reply.code(healthy() ? 200 : 503).send(),
   );
-  for (const routes of [jobRoutes, policyRoutes, workerRoutes, traceRoutes]) {
+  pageRoutes(app, context);
+  for (const routes of [jobRoutes, policyRoutes, workerRoutes, traceRoutes, relayRoutes]) {
     app.register((scope) => Promise.resolve(routes(scope, context)), { prefix: `/v${API_VERSION}` });
   }
   acceptUpgrades(app, context);

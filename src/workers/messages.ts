@@ -36,6 +36,7 @@ export interface Work extends Assignment {
   ticket: number;
   reruns: number;
   strikes: Strike[];
+  skipClose?: boolean;
   /** Set by `stepwell check`, which plays its own episodes in place of the task. */
   check?: boolean;
 }

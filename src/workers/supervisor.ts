@@ -9,6 +9,7 @@
  */
 import { join } from 'node:path';
 import type { Assignment } from '../api/schemas.js';
+import { CLOSING } from '../core/cursor.js';
 import { StepwellError } from '../core/errors.js';
 import type { Log } from '../core/log.js';
 import type { Death, FromThread, Parcel, ThreadConfig, ToThread, Work } from './messages.js';
@@ -41,6 +42,8 @@ export class Supervisor {
   readonly held = new Set<Held>();
   /** By thread, the rank above which it takes a task. */
   readonly #hungry = new Map<number, number>();
+  /** The keys of jobs whose environments took a thread down as they closed. */
+  readonly #unclosable = new Set<string>();
   #pool: Pool;
   #caution: Caution = 'normal';
   #nextTicket = 0;
@@ -72,6 +75,7 @@ export class Supervisor {
 
   dropJob(jobKey: string): void {
     for (const held of this.held) if (held.job.key === jobKey) this.held.delete(held);
+    this.#unclosable.delete(jobKey);
     this.#pool.broadcast({ type: 'drop', jobKey });
     this.#place();
   }
@@ -85,6 +89,7 @@ export class Supervisor {
     for (const held of this.held) {
       if (held.thread === undefined) {
         const thread = (held.thread = this.#leastBusyThread(held.task.rank));
+        held.skipClose = this.#unclosable.has(held.job.key);
         held.ticket = this.#nextTicket++;
         this.#hungry.delete(thread);
         this.#pool.send(thread, { type: 'work', work: held });
@@ -170,6 +175,11 @@ export class Supervisor {
 
   /** Charges the episode that the cursor names, or the start-up. False when there is no telling which it was. */
   #charge(affected: Held[], { position, cause, detail }: Death): boolean {
+    if (position?.inside && position.ticket === CLOSING) {
+      this.log.warn({}, `In close, the environment ${cause}. It will not be closed again.`);
+      for (const { job } of affected) this.#unclosable.add(job.key);
+      return true;
+    }
     const certain = position && (position.inside || position.episode < 0);
     if (!certain && this.#caution !== 'alone') return false;
     const named = affected.find(({ ticket }) => ticket === position?.ticket);

@@ -44,7 +44,7 @@ export class ThreadJob {
   #closed = false;
 
   constructor(
-    { job, ticket }: Work,
+    { job, ticket, skipClose }: Work,
     private readonly context: ThreadContext,
   ) {
     const { env, envArgs: args, resetOptions, trace: mode, slowMs } = job.settings;
@@ -53,7 +53,10 @@ export class ThreadJob {
     // Tells the watchdog whose start-up this is, should the module never finish loading.
     context.cursor.enter('start', ticket, -1, 0);
     context.cursor.leave();
-    this.#source = openEnv({ env, args, resetOptions, root, confined, timeoutsMs: job.timeoutsMs }, context.cursor);
+    this.#source = openEnv(
+      { env, args, resetOptions, root, confined, skipClose, timeoutsMs: job.timeoutsMs },
+      context.cursor,
+    );
     const deliver = (delivery: Delivery): Promise<void> => context.deliver({ kind: 'traces', ...delivery });
     this.#recorder = mode === 'off' ? undefined : new FlightRecorder({ mode, slowMs, deliver, thread });
   }
@@ -94,7 +97,9 @@ export class ThreadJob {
         device = served?.device ?? device;
       }
       const crash = strikes.find(({ episode }) => episode >= 0);
-      const found = crash ? unprobed(crash) : await probeEnv({ ...settings, source, inference, ticket });
+      const found = crash
+        ? unprobed({ ...settings, source }, crash)
+        : await probeEnv({ ...settings, source, inference, ticket });
       if (settings.stream) (await import('./lease.js')).assertCanStream(source, found.isolation, settings.stream);
       return {
         ...found,

@@ -1,4 +1,4 @@
-import type { Cursor, Phase, Position } from '../core/cursor.js';
+import { CLOSE_TIMEOUT_MS, CLOSING, type Cursor, type Phase, type Position } from '../core/cursor.js';
 import { ticksFor } from '../core/ticks.js';
 
 /** Between calls into an environment a thread may be collecting garbage, so no deadline is shorter than this there. */
@@ -33,7 +33,10 @@ export class Watchdog {
     const position = this.cursor.read();
     this.#ticks = position.calls === this.#calls ? this.#ticks + 1 : 0;
     this.#calls = position.calls;
-    const timeoutMs = (this.#timeouts.get(position.ticket) ?? this.#latest)?.[position.phase];
+    const closing = position.inside && position.ticket === CLOSING;
+    const timeoutMs = closing
+      ? CLOSE_TIMEOUT_MS
+      : (this.#timeouts.get(position.ticket) ?? this.#latest)?.[position.phase];
     if (timeoutMs === undefined) return undefined;
     const allowedMs = position.inside ? timeoutMs : Math.max(timeoutMs, LEAST_OUTSIDE_MS);
     return this.#ticks >= ticksFor(allowedMs) ? { position, timeoutMs } : undefined;

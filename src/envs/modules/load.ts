@@ -6,10 +6,15 @@ import { basename, dirname, join, relative, sep } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { InputError } from '../../core/errors.js';
 
+export type Exports = Record<string, unknown>;
+
 export interface CompiledModule {
   fingerprint: string;
   /** Runs the module's top level, unless it has already run without an error. */
-  evaluate(): Promise<Record<string, unknown>>;
+  evaluate(): Promise<Exports>;
+  /** A copy of the module that nobody else is using. Node never frees a module, so give it back to `spareCopies`. */
+  takeCopy(): Promise<Exports>;
+  readonly spareCopies: Exports[];
 }
 
 interface Cached extends CompiledModule {
@@ -71,25 +76,27 @@ async function compile(entry: string): Promise<Cached> {
     parts.push(stamp);
   }
 
-  let exports: Promise<Record<string, unknown>> | undefined;
-  const evaluate = (): Promise<Record<string, unknown>> =>
+  let exports: Promise<Exports> | undefined;
+  const evaluate = (): Promise<Exports> =>
     (exports ??= run(code).catch((error: unknown) => {
       // A failure is not kept, since its cause (a missing data file, say) may go.
       exports = undefined;
       throw error;
     }));
-  return { stamps, fingerprint: digest(parts.sort().join('\n')), evaluate };
+  const spareCopies: Exports[] = [];
+  const takeCopy = async (): Promise<Exports> => spareCopies.pop() ?? run(code);
+  return { stamps, fingerprint: digest(parts.sort().join('\n')), evaluate, takeCopy, spareCopies };
 }
 
 /** By way of a file, since Node applies no source map to a `data:` URL. */
-async function run(code: string): Promise<Record<string, unknown>> {
+async function run(code: string): Promise<Exports> {
   const path = join(tmpdir(), `stepwell-${randomUUID()}.mjs`);
   // The script begins by deleting itself, in case it goes on to hang and its thread is killed.
   const tidy = `process.getBuiltinModule('fs').rmSync(${JSON.stringify(path)});`;
   writeFileSync(path, tidy + code, { flag: 'wx', mode: 0o600 });
   process.setSourceMapsEnabled(true);
   try {
-    return (await import(pathToFileURL(path).href)) as Record<string, unknown>;
+    return (await import(pathToFileURL(path).href)) as Exports;
   } finally {
     rmSync(path, { force: true });
   }

@@ -1,4 +1,4 @@
-import type { Cursor } from '../../core/cursor.js';
+import { CLOSE_TIMEOUT_MS, CLOSING, type Cursor } from '../../core/cursor.js';
 import type { EnvRequest } from '../contract.js';
 import { show } from '../show.js';
 import { isThenable, withDeadline } from './deadline.js';
@@ -31,6 +31,7 @@ export class Maker {
     readonly make: (slots: number) => unknown,
     readonly request: EnvRequest,
     readonly cursor: Cursor,
+    private readonly onClosed?: (instance: unknown) => void,
   ) {}
 
   /** A copy for each reset, since an environment may change what it is given. */
@@ -40,12 +41,20 @@ export class Maker {
   }
 
   /** Never throws or rejects: the instance's episodes are over, so a failure here is worth one warning and no more. */
-  close(instance: unknown, timeoutMs = this.request.timeoutsMs.reset): Promise<void> | undefined {
+  close(instance: unknown, timeoutMs = CLOSE_TIMEOUT_MS): Promise<void> | undefined {
+    const closing = this.#close(instance, timeoutMs);
+    if (closing) return closing.then(() => this.onClosed?.(instance));
+    this.onClosed?.(instance);
+    return undefined;
+  }
+
+  #close(instance: unknown, timeoutMs: number): Promise<void> | undefined {
     const warn = (error: unknown): void => {
       if (!this.#warned) console.error(`${this.request.env} failed in close: ${causeOf(error).message}`);
       this.#warned = true;
     };
-    this.cursor.enter('start', NO_TICKET, 0, 0);
+    if (this.request.skipClose) return undefined;
+    this.cursor.enter('start', CLOSING, 0, 0);
     try {
       const closing = (instance as Partial<Instance> | undefined)?.close?.();
       if (isThenable(closing)) {

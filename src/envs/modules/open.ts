@@ -9,7 +9,7 @@ import { show } from '../show.js';
 import { parseSpace } from '../space-schema.js';
 import { withDeadline } from './deadline.js';
 import { Breach, causeOf, lateMessage } from './faults.js';
-import { compileModule } from './load.js';
+import { compileModule, type CompiledModule, type Exports } from './load.js';
 import { instanceOf, Maker, NO_TICKET } from './maker.js';
 import { MultiAgent } from './multi-agent.js';
 import { SingleAgent } from './single-agent.js';
@@ -36,11 +36,9 @@ export const openModule: OpenEnv = async (request, cursor) => {
     spare = undefined;
     return taken;
   };
-  const make = vectorised
-    ? (slots: number) => (declared as { vector(size: number): unknown }).vector(slots)
-    : () => takeSpare() ?? factory();
-  const maker = new Maker(make, request, cursor);
-  const close = async (): Promise<void> => maker.close(takeSpare());
+  const make = vectorised ? (slots: number) => vectorOf(declared, slots) : () => takeSpare() ?? factory();
+  const sharedMaker = new Maker(make, request, cursor);
+  const close = async (): Promise<void> => sharedMaker.close(takeSpare());
 
   try {
     const agents = await starting(request, cursor, () => {
@@ -51,7 +49,8 @@ export const openModule: OpenEnv = async (request, cursor) => {
     if (multiAgent && vectorised) {
       throw new InputError(`${request.env} has both possibleAgents and vector. A vectorised module has one agent.`);
     }
-    const create = (state: GroupState, { freshInstance, ownProcess }: Isolation): VectorEnv => {
+    const create = (state: GroupState, { freshInstance, ownCopy, ownProcess }: Isolation): VectorEnv => {
+      const maker = ownCopy ? makerOfCopies(compiled, vectorised, request, cursor) : sharedMaker;
       if (vectorised && !freshInstance && !ownProcess) return new VectorGroup(state, maker);
       const protocol = vectorised
         ? new Vectorised(state, maker, 1)
@@ -64,6 +63,26 @@ export const openModule: OpenEnv = async (request, cursor) => {
     throw error;
   }
 };
+
+function vectorOf(declared: unknown, slots: number): unknown {
+  return (declared as { vector(size: number): unknown }).vector(slots);
+}
+
+/** Makes each instance from a copy of the module that is its own for as long as it lives. */
+function makerOfCopies(compiled: CompiledModule, vectorised: boolean, request: EnvRequest, cursor: Cursor): Maker {
+  const copies = new Map<unknown, Exports>();
+  const make = async (slots: number): Promise<unknown> => {
+    const copy = await compiled.takeCopy();
+    const made = await factoryOf(copy, request)();
+    const instance = await (vectorised ? vectorOf(made, slots) : made);
+    copies.set(instance, copy);
+    return instance;
+  };
+  return new Maker(make, request, cursor, (instance) => {
+    if (copies.has(instance)) compiled.spareCopies.push(copies.get(instance)!);
+    copies.delete(instance);
+  });
+}
 
 /**
  * Runs a part of start-up under its deadline. A module's top level runs at a moment of Node's choosing, so the cursor
@@ -86,7 +105,7 @@ async function starting<T>({ env, timeoutsMs }: EnvRequest, cursor: Cursor, work
   }
 }
 
-function factoryOf(exports: Record<string, unknown>, { env, args }: EnvRequest): () => unknown {
+function factoryOf(exports: Exports, { env, args }: EnvRequest): () => unknown {
   // CommonJS that was compiled from an ES module has its default export one level down.
   const given = isRecord(exports.default) && 'default' in exports.default ? exports.default.default : exports.default;
   if (typeof given !== 'function') {
