@@ -1,5 +1,6 @@
 import { createReadStream, existsSync } from 'node:fs';
 import { join } from 'node:path';
+import { Readable } from 'node:stream';
 import { z } from 'zod';
 import { summarize } from '../analysis/summary.js';
 import { NotFoundError } from '../api/contract.js';
@@ -14,7 +15,8 @@ import {
 import { InputError } from '../core/errors.js';
 import { VERSION } from '../core/version.js';
 import { isResultFile } from '../runs/layout.js';
-import { MANIFEST_FILE, needsInference } from '../runs/manifest.js';
+import { MANIFEST_FILE, needsInference, readManifest } from '../runs/manifest.js';
+import { episodesOf, readBlocks } from '../runs/read.js';
 import { newJobId } from './job-id.js';
 import { BINARY, type App, type RouteContext } from './route-context.js';
 
@@ -76,6 +78,15 @@ export function jobRoutes(app: App, { scheduler, data }: RouteContext): void {
     { schema: { summary: 'The results so far, as --json prints them', params } },
     (request) => summarize(data.existingRunDir(request.params.id)),
   );
+
+  const episodes = { summary: 'The episodes so far as JSON lines, by policy and then by episode', params };
+  app.get('/jobs/:id/episodes', { schema: episodes }, async (request, reply) => {
+    const dir = data.existingRunDir(request.params.id);
+    const blocks = Readable.from(readBlocks(dir, (await readManifest(dir)).policies), { highWaterMark: 1 });
+    const toLines = (shard: Parameters<typeof episodesOf>): string =>
+      episodesOf(...shard).reduce((text, episode) => `${text}${JSON.stringify(episode)}\n`, '');
+    return reply.type('application/jsonl').send(blocks.map(toLines));
+  });
 
   app.get(
     '/jobs/:id/files',

@@ -11,7 +11,7 @@ import torch
 from stepwell._export.check import check
 from stepwell._export.convert import convert
 from stepwell._export.module import Output, plan_module
-from stepwell._export.plan import ExportError
+from stepwell._export.plan import ExportError, private_copy
 
 __all__ = ["ExportError", "export"]
 
@@ -48,7 +48,7 @@ def export(
                 raise ExportError("outputs and initial_state are for PyTorch modules. Leave them out for this model.")
             plan = plan_sb3(model, env)
         elif isinstance(model, torch.nn.Module):
-            plan = plan_module(model, env, outputs, initial_state)
+            plan = plan_module(private_copy(model), env, outputs, initial_state)
         else:
             raise ExportError(
                 f"Expected a Stable-Baselines3 model or a torch.nn.Module, got {type(model).__name__}. "

@@ -26,7 +26,7 @@ class _Traced(torch.nn.Module):
         return [*outputs.values(), *after]
 
 
-def convert(plan: Plan) -> bytes:
+def convert(plan: Plan, optimize: bool = True) -> bytes:
     # The exporter takes an axis of length 1 to be fixed.
     rows = 3
     observations = {name: torch.tensor(values) for name, values in sample(plan.fields, rows, seed=0).items()}
@@ -45,6 +45,7 @@ def convert(plan: Plan) -> bytes:
                 dynamic_shapes=(dict.fromkeys(observations, free), [free] * len(state)),
                 opset_version=18,
                 dynamo=True,
+                optimize=optimize,
                 verbose=False,
             )
     except torch.onnx.OnnxExporterError as error:

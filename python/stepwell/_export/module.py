@@ -17,7 +17,6 @@ from stepwell._export.plan import (
     Tensors,
     fields_of,
     path_to,
-    private_copy,
     repeat,
 )
 
@@ -35,7 +34,7 @@ _SQUASHED = {"unit_action": "action", "squashed_mean": "mean"}
 
 
 def plan_module(
-    model: torch.nn.Module, env: Any, outputs: Sequence[Output] | None, initial_state: Callable[[int], Any] | None
+    module: torch.nn.Module, env: Any, outputs: Sequence[Output] | None, initial_state: Callable[[int], Any] | None
 ) -> Plan:
     if not hasattr(env, "observation_space") or hasattr(env, "single_observation_space"):
         raise ExportError(
@@ -47,7 +46,6 @@ def plan_module(
             f"Expected outputs to list what forward returns, in order, got {outputs!r}. Use one of "
             f"{', '.join(str(sorted(head, reverse=True)) for head in _HEADS)}, and add 'value' if there is one."
         )
-    module = private_copy(model)
     space = env.observation_space
     names = [_SQUASHED.get(output, output) for output in outputs]
     dtype = next((weight.dtype for weight in module.parameters() if weight.is_floating_point()), torch.float32)
