@@ -1,5 +1,5 @@
 import { describeFailure, stepsOf, type EpisodeBlock } from '../core/episodes.js';
-import type { PolicyRef } from '../core/job.js';
+import type { PolicyRef, Rejection } from '../core/job.js';
 import { readManifest } from '../runs/manifest.js';
 import { readBlocks } from '../runs/read.js';
 import { Mean } from './mean.js';
@@ -21,7 +21,7 @@ export interface PolicySummary extends PolicyRef {
 export interface RunSummary {
   id: string;
   dir: string;
-  /** `failed` if any episode did, or if the job stopped early. `running` only for a job that has not ended. */
+  /** `failed` if any episode did, a policy was rejected, or if the job stopped early. `running` only for a job that has not ended. */
   status: 'running' | 'completed' | 'failed' | 'cancelled';
   error?: string;
   steps: number;
@@ -32,6 +32,8 @@ export interface RunSummary {
   reproducible: boolean;
   notes: string[];
   policies: PolicySummary[];
+  /** Those of several policies that could not be read, or did not fit. */
+  rejected: Rejection[];
 }
 
 /** Reads episodes in order, so that the figures do not depend on how the job was cut into shards. */
@@ -39,7 +41,17 @@ export async function summarize(
   dir: string,
   onBlock?: (policy: PolicyRef, block: EpisodeBlock) => void,
 ): Promise<RunSummary> {
-  const { id, status, error, seconds, device = 'cpu', reproducible = false, notes, policies } = await readManifest(dir);
+  const {
+    id,
+    status,
+    error,
+    seconds,
+    device = 'cpu',
+    reproducible = false,
+    notes,
+    policies,
+    rejected,
+  } = await readManifest(dir);
   // Files with the same contents are played once.
   const distinct = [...new Map(policies.map((policy) => [policy.hash, policy])).values()];
   const totals = new Map(distinct.map(({ hash }) => [hash, new Totals()]));
@@ -53,7 +65,8 @@ export async function summarize(
   return {
     id,
     dir,
-    status: status === 'completed' && summaries.some(({ failed }) => failed > 0) ? 'failed' : status,
+    status:
+      status === 'completed' && (rejected.length > 0 || summaries.some(({ failed }) => failed > 0)) ? 'failed' : status,
     error,
     steps,
     seconds,
@@ -62,6 +75,7 @@ export async function summarize(
     reproducible,
     notes,
     policies: summaries,
+    rejected,
   };
 }
 

@@ -1,6 +1,13 @@
 /** What crosses the scheduler's HTTP API. `run` passes the same values by function call. */
 import { z } from 'zod';
-import { MAX_POLICIES, policyRefSchema, settingsSchema, type PolicyRef, type Settings } from '../core/job.js';
+import {
+  MAX_POLICIES,
+  policyRefSchema,
+  rejectionSchema,
+  settingsSchema,
+  type PolicyRef,
+  type Settings,
+} from '../core/job.js';
 import type { Directive } from '../core/stages.js';
 
 export const jobId = z.string().regex(/^[\w-]{1,64}$/);
@@ -14,6 +21,8 @@ export const submissionSchema = z.strictObject({
   id: jobId.optional(),
   settings: settingsSchema,
   policies: z.array(policyRefSchema).min(1).max(MAX_POLICIES),
+  /** Policies that the submitter could not read, for the results to name. */
+  rejected: z.array(rejectionSchema).max(MAX_POLICIES).optional(),
 });
 
 export const jobStatusSchema = z.object({
@@ -68,6 +77,8 @@ export const probeReportSchema = z.object({
   device: name,
   cost: z.object({ stepMs: z.number(), cpuShare: z.number() }),
   isolation: z.object({ freshInstance: z.boolean(), ownCopy: z.boolean().optional(), ownProcess: z.boolean() }),
+  /** Those of several policies that cannot play, by hash. */
+  unfit: z.array(z.object({ hash: name, error: z.string() })),
   smallestShard: z.int().min(1),
   reproducible: z.boolean(),
   notes: z.array(z.string()),

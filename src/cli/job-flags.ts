@@ -2,7 +2,7 @@ import { dirname, resolve } from 'node:path';
 import { Option, type Command } from 'commander';
 import { InputError } from '../core/errors.js';
 import type { Job } from '../core/job.js';
-import { list, number, pairs } from './values.js';
+import { list, number, opponent, pairs, seedList } from './values.js';
 
 type Values = Record<string, unknown>;
 
@@ -23,9 +23,19 @@ export function addJobFlags(command: Command): Command {
     .argument('[job.yaml]', 'a job file, whose settings the flags override')
     .optionsGroup('Job:')
     .option('--env <env>', 'a built-in (CartPole-v1), a module (./maze.ts), gym:ID, py:FILE:FUNCTION or exec:PROGRAM')
-    .option('--policy <file>', 'an ONNX file, or "random"; may repeat', list)
+    .option('--policy <file>', 'an ONNX file, a folder or glob of them, or "random"; may repeat', list)
+    .option(
+      '--opponent <agents=file[@weight]>',
+      'a fixed policy for the agents that match, such as "blue_*=old.onnx"; repeat it to draw from several',
+      opponent,
+    )
     .option('--episodes <n>', 'episodes for each policy', number)
     .option('--seed <n>', 'the seed that all episodes derive theirs from (default: 0)', number)
+    .option(
+      '--seeds <list>',
+      "each episode's own seed, such as 3,17,100-199, instead of --seed and --episodes",
+      seedList,
+    )
     .addOption(new Option('--actions <mode>', 'greedy by default').choices(['greedy', 'sample']))
     .optionsGroup('Environment:');
   return addEnvFlags(command)
@@ -48,12 +58,18 @@ export function addJobFlags(command: Command): Command {
  * relative to the file.
  */
 export async function jobOf(file: string | undefined, flags: Values): Promise<{ job: Job; envDir?: string }> {
-  const { envArg, resetOption, ...plain } = flags;
+  const { envArg, resetOption, opponent: opponents, ...plain } = flags;
   const fromFile = file === undefined ? {} : await readJobFile(file);
   const merged = (key: string, more: unknown): Values =>
     more ? { [key]: { ...(fromFile[key] as Values | undefined), ...more } } : {};
-  const job: Values = { ...fromFile, ...plain, ...merged('envArgs', envArg), ...merged('resetOptions', resetOption) };
-  const missing = ['env', 'policy', 'episodes'].filter((key) => job[key] === undefined);
+  const job: Values = {
+    ...fromFile,
+    ...plain,
+    ...merged('envArgs', envArg),
+    ...merged('resetOptions', resetOption),
+    ...merged('opponents', opponents),
+  };
+  const missing = ['env', 'policy', job.seeds ? 'seeds' : 'episodes'].filter((key) => job[key] === undefined);
   if (missing.length > 0) {
     throw new InputError(
       `The job needs ${missing.map((key) => `--${key}`).join(' and ')}. ` +
@@ -71,5 +87,15 @@ async function readJobFile(file: string): Promise<Values> {
   ]);
   const job = validate(jobSchema.partial(), (await readYamlFile(file, 'job file')) ?? {}, `The job file ${file}`);
   const fromFolder = (path: string): string => (path === 'random' ? path : resolve(dirname(file), path));
-  return { ...job, ...(job.policy && { policy: [job.policy].flat().map(fromFolder) }) };
+  const choiceFrom = (choice: string | { policy: string }): unknown =>
+    typeof choice === 'string' ? fromFolder(choice) : { ...choice, policy: fromFolder(choice.policy) };
+  const opponents = Object.entries(job.opponents ?? {}).map(([seats, choices]) => [
+    seats,
+    [choices].flat().map(choiceFrom),
+  ]);
+  return {
+    ...job,
+    ...(job.policy && { policy: [job.policy].flat().map(fromFolder) }),
+    ...(job.opponents && { opponents: Object.fromEntries(opponents) as Values }),
+  };
 }

@@ -24,7 +24,8 @@ export function resultTable({ policies, steps, seconds, stepsPerSecond, device, 
 }
 
 /** Says what went wrong, if anything did, and what to do next. */
-export function explainEnding({ status, error, policies, dir }: RunSummary): void {
+export function explainEnding({ status, error, policies, rejected, dir }: RunSummary): void {
+  for (const { name, error } of rejected) say(`\n${name} was left out: ${error}`);
   for (const { name, failed, episodes, firstError } of policies) {
     if (failed > 0) say(`\n${name}: ${failed} of ${episodes} episodes failed. The first:\n${firstError}`);
   }

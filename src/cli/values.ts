@@ -22,6 +22,24 @@ export function list(text: string, earlier: string[] = []): string[] {
   return [...earlier, text];
 }
 
+/** `3,17,100-199`. */
+export function seedList(text: string): number[] {
+  return text.split(',').flatMap((part) => {
+    const [, first, last = first] = /^\s*(\d+)(?:-(\d+))?\s*$/.exec(part) ?? [];
+    const length = Number(last) - Number(first) + 1;
+    if (!(length > 0 && length <= 1e6))
+      throw new InvalidArgumentError('Expected seeds and ranges, such as 3,17,100-199.');
+    return Array.from({ length }, (_, index) => Number(first) + index);
+  });
+}
+
+/** `agents=file`, or `agents=file@weight`. */
+export function opponent(text: string, earlier: Record<string, unknown[]> = {}): Record<string, unknown[]> {
+  const [, seats, policy, weight = '1'] = /^([^=]+)=(.+?)(?:@([\d.]+))?$/s.exec(text) ?? [];
+  if (seats === undefined) throw new InvalidArgumentError('Expected agents=file, such as "blue_*=old.onnx".');
+  return { ...earlier, [seats]: [...(earlier[seats] ?? []), { policy, weight: number(weight) }] };
+}
+
 /** `name=value`, where the value is a number, a boolean, null or JSON if it looks like one, and otherwise text. */
 export function pairs(text: string, earlier: Record<string, unknown> = {}): Record<string, unknown> {
   const [, name, value] = /^([^=]+)=(.*)$/s.exec(text) ?? [];

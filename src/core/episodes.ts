@@ -11,6 +11,8 @@ export interface AgentResult {
   return: number;
   /** The steps at which the agent acted. */
   length: number;
+  /** The policy in this seat, where it is not the job's own. */
+  opponent?: string;
 }
 
 /** What only some episodes have. */

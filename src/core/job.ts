@@ -5,6 +5,7 @@ import { MAX_SEED } from './seeds.js';
 
 export const MAX_EPISODES = 2_000_000_000;
 export const MAX_POLICIES = 1000;
+export const MAX_SEEDS = 50_000;
 export const MAX_PRIORITY = 100;
 
 /** A bare number is refused: it could be seconds or milliseconds. */
@@ -20,6 +21,32 @@ export function durationMs(text: string): number {
 export const httpUrl = z.url({ protocol: /^https?$/, error: 'expected a URL such as http://localhost:4318' });
 
 const values = z.record(z.string(), z.json());
+const file = z.string().min(1);
+const weight = z.number().positive();
+
+export const policyHash = z.string().regex(/^[0-9a-f]{64}$/);
+/** `path` is where the submitter had it, for a replay to look. */
+const modelRefSchema = z.object({
+  name: z.string().min(1),
+  hash: policyHash.or(z.literal('random')),
+  path: z.string().optional(),
+});
+/** In a tournament, an entry is two policies that play each other, and its hash is that of their two. */
+export const policyRefSchema = modelRefSchema.extend({ pair: z.tuple([modelRefSchema, modelRefSchema]).optional() });
+/** One of several policies that was left out because it cannot be read or does not fit. */
+export const rejectionSchema = z.object({ name: z.string(), error: z.string() });
+
+/** By agent name, in which `*` stands for any text: the fixed policy in those seats, or several to draw from. */
+const opponentsSchema = z.record(
+  z.string().min(1),
+  z.union([
+    file,
+    z
+      .array(z.union([file, z.strictObject({ policy: file, weight: weight.default(1) })]))
+      .min(1)
+      .max(MAX_POLICIES),
+  ]),
+);
 
 export const settingsSchema = z.strictObject({
   /** A built-in's name, a module's path, `gym:ID`, `py:FILE:FUNCTION` or `exec:PROGRAM`. */
@@ -29,6 +56,14 @@ export const settingsSchema = z.strictObject({
   /** For each policy. */
   episodes: z.int().min(1).max(MAX_EPISODES),
   seed: z.int().min(0).max(MAX_SEED).default(0),
+  /** Each episode's own seed, in place of those that `seed` gives. */
+  seeds: z.array(z.int().min(0).max(MAX_SEED)).min(1).max(MAX_SEEDS).optional(),
+  /** The job's policy plays the seats that no opponent has. */
+  opponents: z
+    .array(z.object({ seats: z.string(), choices: z.array(modelRefSchema.extend({ weight })).min(1) }))
+    .optional(),
+  /** In a tournament, the agents of the first side. The first of two agents unless given. */
+  side: z.string().min(1).optional(),
   actions: z.enum(['greedy', 'sample']).default('greedy'),
   maxSteps: z.int().min(1).max(MAX_SEED).optional(),
   /** Whether every step is written to the run folder's `trajectories`. */
@@ -50,7 +85,12 @@ export const settingsSchema = z.strictObject({
 
 /** A job as a user writes it. */
 export const jobSchema = settingsSchema.extend({
-  /** ONNX files, or `random`. */
+  /** The number of `seeds`, if those are given. */
+  episodes: settingsSchema.shape.episodes.optional(),
+  opponents: opponentsSchema.optional(),
+  /** Every policy plays every other, once on each side, instead of playing alone. */
+  tournament: z.boolean().optional(),
+  /** ONNX files, folders or globs of them, or `random`. */
   policy: z.union([z.string().min(1), z.array(z.string().min(1)).min(1).max(MAX_POLICIES)], {
     error: 'expected an ONNX file or "random", or a list of them',
   }),
@@ -68,7 +108,7 @@ const streamSchema = z.strictObject({
 
 /** A training stream as a learner writes it, but for its policy. */
 export const streamJobSchema = settingsSchema
-  .omit({ episodes: true, record: true, numEnvs: true })
+  .omit({ episodes: true, record: true, numEnvs: true, seeds: true, side: true })
   .extend({
     ...streamSchema.shape,
     actions: z.enum(['greedy', 'sample']).default('sample'),
@@ -88,29 +128,32 @@ export function toStreamSettings({
   return { ...common, episodes: 1, record: false, stream: { envs, steps, maxLag, seats } };
 }
 
-export const policyHash = z.string().regex(/^[0-9a-f]{64}$/);
-export const policyRefSchema = z.object({ name: z.string().min(1), hash: policyHash.or(z.literal('random')) });
-
 export type Settings = z.output<typeof recordedSettingsSchema>;
 export type StreamSettings = z.output<typeof streamSchema>;
 /** `policy` is the ONNX file of version 0. */
-export type StreamJob = z.input<typeof streamJobSchema> & { policy: string };
+export type StreamJob = Omit<z.input<typeof streamJobSchema>, 'opponents'> &
+  Pick<Job, 'opponents'> & { policy: string };
 export type Job = z.input<typeof jobSchema>;
 /** Results are keyed by `hash`; `name` is for people. */
 export type PolicyRef = z.output<typeof policyRefSchema>;
+export type ModelRef = z.output<typeof modelRefSchema>;
+export type Rejection = z.output<typeof rejectionSchema>;
 
-/** The settings that decide results. A run resumes only when these are the same. */
-export const IDENTITY = [
-  'env',
-  'envArgs',
-  'resetOptions',
-  'episodes',
-  'seed',
-  'actions',
-  'maxSteps',
-  'record',
-  'stream',
-] as const;
+/** What decides results. A run resumes only when this is the same. Opponents count by their contents, not their names. */
+export function identityOf(settings: Settings): Record<string, unknown> {
+  const { env, envArgs, resetOptions, episodes, seed, seeds, actions, maxSteps, record, side, stream } = settings;
+  const opponents = settings.opponents?.map(({ seats, choices }) => [
+    seats,
+    choices.map(({ hash, weight }) => [hash, weight]),
+  ]);
+  return { env, envArgs, resetOptions, episodes, seed, seeds, actions, maxSteps, record, opponents, side, stream };
+}
+
+/** The files that a job's forward passes need. */
+export function modelsOf({ settings, policies }: { settings: Settings; policies: readonly PolicyRef[] }): ModelRef[] {
+  const opponents = settings.opponents?.flatMap(({ choices }) => choices) ?? [];
+  return [...policies.flatMap((policy) => policy.pair ?? policy), ...opponents].filter(({ hash }) => hash !== 'random');
+}
 
 export function timeoutsOf(settings: Settings): Record<'start' | 'reset' | 'step', number> {
   const step = durationMs(settings.stepTimeout);

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { basename, resolve } from 'node:path';
-import { IDENTITY } from '../core/job.js';
+import { identityOf } from '../core/job.js';
 import { findManifest, isDifferentJob } from '../runs/manifest.js';
 import type { PreparedJob } from './prepare.js';
 
@@ -15,7 +15,7 @@ export async function withOutDir<T>(
   start: (dir: string) => Promise<T>,
 ): Promise<T> {
   if (out !== undefined) return start(resolve(out));
-  const identity = JSON.stringify([IDENTITY.map((key) => settings[key]), policies.map(({ hash }) => hash)]);
+  const identity = JSON.stringify([identityOf(settings), policies.map(({ hash }) => hash)]);
   const label = basename(settings.env)
     .replace(/[^\p{L}\p{N}]+/gu, '-')
     .replace(/^-|-$/g, '')

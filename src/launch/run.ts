@@ -28,7 +28,7 @@ export interface RunOptions extends FollowOptions {
  */
 export async function run(job: Job, options: RunOptions = {}): Promise<RunSummary> {
   const prepared = await prepareJob(job);
-  const { settings, policies, bundles } = prepared;
+  const { settings, policies, rejected, bundles } = prepared;
   const threads = Math.min(
     threadCount(options.threads),
     settings.numEnvs ?? Infinity,
@@ -59,7 +59,7 @@ export async function run(job: Job, options: RunOptions = {}): Promise<RunSummar
     await stored;
 
     return await withOutDir(options.out, prepared, async (dir) => {
-      const first = await scheduler.submit({ settings, policies }, dir);
+      const first = await scheduler.submit({ settings, policies, rejected }, dir);
       if (broken) scheduler.failJobs(broken);
       return resultOf(await follow(scheduler, first, options), dir);
     });

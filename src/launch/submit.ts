@@ -44,7 +44,8 @@ export async function submit(job: Job, options: SubmitOptions): Promise<RunSumma
 export async function submitDetached(job: Job, options: ConnectOptions): Promise<JobStatus> {
   const prepared = await prepareJob(job);
   const { client } = await upload(prepared, options);
-  let status = await client.submit({ settings: prepared.settings, policies: prepared.policies });
+  const { settings, policies, rejected } = prepared;
+  let status = await client.submit({ settings, policies, rejected });
   const deadlineMs = performance.now() + ACCEPTANCE_MS;
   while (status.state === 'starting' && !status.waitingFor && performance.now() < deadlineMs) {
     status = await client.status(status.id, 50);
@@ -65,7 +66,7 @@ async function upload({ bundles }: PreparedJob, options: ConnectOptions): Promis
 async function play(
   client: SchedulerClient,
   clusterId: string,
-  { settings, policies }: PreparedJob,
+  { settings, policies, rejected }: PreparedJob,
   { dir, recorded }: RunFolder,
   options: SubmitOptions,
 ): Promise<JobStatus> {
@@ -78,7 +79,7 @@ async function play(
     });
   }
   // With its id chosen here, a submission whose answer was lost can be repeated without making a second job.
-  const submission = { id: recorded?.id ?? newJobId(), settings, policies };
+  const submission = { id: recorded?.id ?? newJobId(), settings, policies, rejected };
   const first = await patiently(() => client.submit(submission), options);
   const fetchFolder = (): Promise<void> =>
     patiently(() => mirrorRun(client, first.id, dir), options).catch((error: unknown) => {

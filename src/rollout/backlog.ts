@@ -1,5 +1,4 @@
 import { emptyBlock, type EpisodeBlock, type EpisodeRange, type Failure } from '../core/episodes.js';
-import { episodeSeed } from '../core/seeds.js';
 import type { Lineup } from './cast.js';
 
 /** An attempt that took down its thread, and so is known only from outside the loop. */
@@ -27,12 +26,12 @@ export class OpenShard {
 
   constructor(
     readonly shard: Shard,
-    jobSeed: number,
+    seedOf: (episode: number) => number,
     private readonly done: (block: EpisodeBlock) => void,
   ) {
     this.block = emptyBlock(shard);
     for (let index = 0; index < shard.count; index++) {
-      this.block.seeds[index] = episodeSeed(jobSeed, shard.first + index);
+      this.block.seeds[index] = seedOf(shard.first + index);
     }
   }
 

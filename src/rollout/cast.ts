@@ -10,12 +10,16 @@ export interface Player {
   served?: ServedPolicy<unknown>;
   /** A training stream replaces `served` between steps, and numbers each replacement. */
   version?: number;
+  /** The name of a fixed policy that is not the job's own. Its rewards are no part of an episode's return. */
+  opponent?: string;
 }
 
 /** Who plays: a policy for each of the environment's agents, in their order. */
 export interface Lineup {
   name: string;
   players: readonly Player[];
+  /** Where opponents are drawn by weight: the line-up of the episode with this seed. */
+  draw?(seed: number): Lineup;
 }
 
 export interface Member {

@@ -130,13 +130,14 @@ export class Group {
 
   #begin(slot: number, open: OpenShard, episode: number): void {
     const { state } = this;
-    const { ticket, first, lineup } = open.shard;
+    const { ticket, first } = open.shard;
     state.ticket[slot] = ticket;
     state.episode[slot] = episode;
     state.seed[slot] = open.block.seeds[episode - first]!;
     state.step[slot] = state.ended[slot] = 0;
     state.score[slot] = NaN;
     state.faults[slot] = state.metrics[slot] = undefined;
+    const lineup = open.shard.lineup.draw?.(state.seed[slot]) ?? open.shard.lineup;
     let cast = this.casts.get(lineup);
     if (!cast) this.casts.set(lineup, (cast = new Cast(lineup, state, this.options.source.multiAgent)));
     cast.begin(slot);
@@ -255,7 +256,7 @@ export class Group {
     const episode = state.episode[slot]!;
     const fault = state.faults[slot];
     if (fault) this.#output?.dropped(slot);
-    else this.#tally.write(slot, open.block);
+    else this.#tally.write(slot, open.block, this.castOf[slot]!.lineup);
     this.shardOf[slot] = this.castOf[slot] = undefined;
     state.ended[slot] = 0;
     if (!fault) return open.settle();

@@ -1,4 +1,5 @@
 import type { EpisodeBlock } from '../core/episodes.js';
+import { episodeSeed } from '../core/seeds.js';
 import { Backlog, OpenShard, type Shard } from './backlog.js';
 import { Group, type Dealer, type GroupOptions } from './group.js';
 import { GROUP_STEP_MS, MIN_GROUPS, type GroupPlan } from './plan.js';
@@ -8,6 +9,7 @@ const MAX_GROWTH_BYTES = 2 * 2 ** 30;
 
 export interface RolloutOptions extends GroupOptions {
   seed: number;
+  seeds?: readonly number[];
   plan: GroupPlan;
   /** Called after each step at which no episode waits for a slot. */
   onHungry?: () => void;
@@ -42,7 +44,9 @@ export class Rollout implements Dealer {
   run(shard: Shard): Promise<EpisodeBlock> {
     return new Promise((resolve, reject) => {
       if (this.#failure) throw this.#failure.error;
-      const open: OpenShard = new OpenShard(shard, this.options.seed, (block) => {
+      const { seed, seeds } = this.options;
+      const seedOf = (episode: number): number => seeds?.[episode] ?? episodeSeed(seed, episode);
+      const open: OpenShard = new OpenShard(shard, seedOf, (block) => {
         this.#open.delete(open);
         resolve(block);
       });

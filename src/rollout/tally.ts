@@ -1,6 +1,7 @@
 import type { AgentColumns, SlotList } from '../core/columns.js';
 import type { EpisodeBlock } from '../core/episodes.js';
 import { FAILED, TERMINATED, TRUNCATED, type GroupState } from '../envs/group-state.js';
+import type { Lineup } from './cast.js';
 
 /** Checks what a group's environments return, and adds up each episode in progress. */
 export class Tally {
@@ -60,12 +61,13 @@ export class Tally {
     }
   }
 
-  /** Writes the result of the episode that has ended well in `slot`. With several agents, its return is their sum. */
-  write(slot: number, block: EpisodeBlock): void {
+  /** Writes the result of the episode that has ended well in `slot`. With several agents, its return is the sum over the job's own. */
+  write(slot: number, block: EpisodeBlock, { players }: Lineup): void {
     const { state } = this;
     const index = state.episode[slot]! - block.first;
     let sum = 0;
-    for (const returns of this.#returns) sum += returns[slot]!;
+    for (let agent = 0; agent < players.length; agent++)
+      if (!players[agent]!.opponent) sum += this.#returns[agent]![slot]!;
     block.returns[index] = Number.isNaN(state.score[slot]) ? sum : state.score[slot]!;
     block.lengths[index] = state.step[slot]!;
     block.terminated[index] = state.ended[slot]! & TERMINATED ? 1 : 0;
@@ -74,7 +76,14 @@ export class Tally {
     if (!metrics && !this.multiAgent) return;
     const results = state.agents.map(
       ({ spec }, agent) =>
-        [spec.name, { return: this.#returns[agent]![slot]!, length: this.#turns[agent]![slot]! }] as const,
+        [
+          spec.name,
+          {
+            return: this.#returns[agent]![slot]!,
+            length: this.#turns[agent]![slot]!,
+            opponent: players[agent]!.opponent,
+          },
+        ] as const,
     );
     block.details.set(index, { metrics, agents: this.multiAgent ? Object.fromEntries(results) : undefined });
   }

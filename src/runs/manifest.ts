@@ -4,7 +4,15 @@ import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import { InputError, messageOf } from '../core/errors.js';
-import { IDENTITY, policyRefSchema, recordedSettingsSchema, type PolicyRef, type Settings } from '../core/job.js';
+import {
+  identityOf,
+  modelsOf,
+  policyRefSchema,
+  recordedSettingsSchema,
+  rejectionSchema,
+  type PolicyRef,
+  type Settings,
+} from '../core/job.js';
 import { validate } from '../core/validate.js';
 import { writeAtomically } from './atomic.js';
 
@@ -21,6 +29,7 @@ const manifestSchema = z.object({
   created: z.string(),
   settings: recordedSettingsSchema,
   policies: z.array(policyRefSchema),
+  rejected: z.array(rejectionSchema).default([]),
   /** These three are known once a worker has probed the job. */
   fingerprint: z.string().optional(),
   device: z.string().optional(),
@@ -67,16 +76,21 @@ export function writeManifest(dir: string, manifest: Manifest): Promise<void> {
 /** Refuses a job that would not continue the recorded one. Policies may be added, but not replaced. */
 export function assertSameJob(recorded: Manifest, settings: Settings, policies: readonly PolicyRef[]): void {
   const show = (value: unknown): string => JSON.stringify(value) ?? 'not set';
-  const differences = IDENTITY.filter((key) => !isDeepStrictEqual(recorded.settings[key], settings[key])).map(
-    (key) => `${key} was ${show(recorded.settings[key])} and is now ${show(settings[key])}`,
-  );
+  const [before, now] = [identityOf(recorded.settings), identityOf(settings)];
+  const differences = Object.keys(now)
+    .filter((key) => !isDeepStrictEqual(before[key], now[key]))
+    .map((key) =>
+      Array.isArray(before[key] ?? now[key])
+        ? `the ${key} differ`
+        : `${key} was ${show(before[key])} and is now ${show(now[key])}`,
+    );
   for (const { name, hash } of recorded.policies) {
     if (policies.some((policy) => policy.hash === hash)) continue;
     const changed = policies.some((policy) => policy.name === name);
     differences.push(`policy ${name} ${changed ? 'has different contents now' : 'is no longer among the policies'}`);
   }
   const ranOn = recorded.device;
-  if (ranOn && settings.device !== 'auto' && settings.device !== ranOn && recorded.policies.some(needsInference)) {
+  if (ranOn && settings.device !== 'auto' && settings.device !== ranOn && modelsOf(recorded).length > 0) {
     differences.push(`it ran on ${ranOn}, and device is now ${settings.device}`);
   }
   if (differences.length > 0) throw differentJob(differences);
@@ -91,8 +105,4 @@ export function differentJob(differences: string[]): InputError {
 /** By its message, which is all that an error keeps over HTTP. */
 export function isDifferentJob(error: unknown): boolean {
   return error instanceof InputError && error.message.startsWith(DIFFERENT_JOB);
-}
-
-export function needsInference({ hash }: PolicyRef): boolean {
-  return hash !== 'random';
 }

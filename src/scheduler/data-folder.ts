@@ -61,8 +61,8 @@ export class DataFolder {
       const manifest = await findManifest(this.runDir(id)).catch(warn);
       // A stream ended with its learner's connection.
       if (manifest?.status !== 'running' || manifest.settings.stream) continue;
-      const { settings, policies } = manifest;
-      resumed.push(scheduler.submit({ id, settings, policies }, this.runDir(id)).catch(warn));
+      const { settings, policies, rejected } = manifest;
+      resumed.push(scheduler.submit({ id, settings, policies, rejected }, this.runDir(id)).catch(warn));
     }
     await Promise.all(resumed);
   }

@@ -11,9 +11,9 @@ import type { TaskSink } from '../api/contract.js';
 import type { JobStatus, ProbeReport, Task } from '../api/schemas.js';
 import type { OutputKind } from '../core/episodes.js';
 import { errorFromData, InputError, StepwellError, type ErrorData } from '../core/errors.js';
+import { modelsOf } from '../core/job.js';
 import type { Log } from '../core/log.js';
 import { decodeEpisodes } from '../runs/episode-file.js';
-import { needsInference } from '../runs/manifest.js';
 import { epochMs } from '../telemetry/span-tree.js';
 import type { Ending, Job } from './job.js';
 import { MAX_SILENT_SWEEPS, Registry } from './registry.js';
@@ -75,7 +75,7 @@ export class Dispatch {
   get #waitingFor(): JobStatus['waitingFor'] {
     const { workers, servers } = this.context;
     if (workers.ids.length === 0) return 'a worker';
-    return servers.ids.length === 0 && this.job.policies.some(needsInference) ? 'an inference server' : undefined;
+    return servers.ids.length === 0 && modelsOf(this.job).length > 0 ? 'an inference server' : undefined;
   }
 
   /** Queues tasks until one waits for each thread, so that a huge job takes no more of the queue than a small one. */

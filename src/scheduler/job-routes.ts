@@ -13,9 +13,10 @@ import {
   type JobStatus,
 } from '../api/schemas.js';
 import { InputError } from '../core/errors.js';
+import { modelsOf } from '../core/job.js';
 import { VERSION } from '../core/version.js';
 import { isResultFile } from '../runs/layout.js';
-import { MANIFEST_FILE, needsInference, readManifest } from '../runs/manifest.js';
+import { MANIFEST_FILE, readManifest } from '../runs/manifest.js';
 import { episodesOf, readBlocks } from '../runs/read.js';
 import { newJobId } from './job-id.js';
 import { BINARY, type App, type RouteContext } from './route-context.js';
@@ -43,11 +44,11 @@ export function jobRoutes(app: App, { scheduler, data }: RouteContext): void {
 
   const submission = { summary: 'Start a job, or with its id resume it', body: submissionSchema, response };
   app.post('/jobs', { schema: submission, config: { rateLimit: SUBMISSIONS } }, async ({ body }) => {
-    const { id = newJobId(), settings, policies } = body;
-    for (const { name, hash } of policies.filter(needsInference)) {
+    const { id = newJobId() } = body;
+    for (const { name, hash } of modelsOf(body)) {
       if (!(await data.policies.has(hash))) throw new InputError(`Policy ${name} has not been uploaded.`);
     }
-    return scheduler.submit({ id, settings, policies }, data.runDir(id));
+    return scheduler.submit({ ...body, id }, data.runDir(id));
   });
 
   const listing = {

@@ -9,11 +9,11 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Assignment, JobStatus, ProbeReport, Submission } from '../api/schemas.js';
 import { describeFailure, type EpisodeBlock, type OutputKind } from '../core/episodes.js';
 import { errorToData, StepwellError } from '../core/errors.js';
-import { timeoutsOf, type PolicyRef, type Settings } from '../core/job.js';
+import { modelsOf, timeoutsOf, type PolicyRef, type Settings } from '../core/job.js';
 import type { Log } from '../core/log.js';
 import { VERSION } from '../core/version.js';
 import type { RunFolder } from '../runs/folder.js';
-import { assertSameJob, differentJob, FORMAT, needsInference, type Manifest } from '../runs/manifest.js';
+import { assertSameJob, differentJob, FORMAT, type Manifest } from '../runs/manifest.js';
 import { unwritable } from '../runs/parts.js';
 import { JobTraces, type ShardTimes } from './job-traces.js';
 import { ShardPlanner, type Planner, type ShardRange } from './shards.js';
@@ -25,7 +25,8 @@ export class Job {
   readonly id: string;
   readonly key = randomUUID();
   readonly settings: Settings;
-  readonly policies: PolicyRef[];
+  /** Those with the same contents count once. */
+  policies: PolicyRef[];
   readonly traces: JobTraces;
   /** Exists once the job is running. */
   planner: Planner | undefined;
@@ -43,7 +44,7 @@ export class Job {
   readonly #writes = new Set<Promise<unknown>>();
 
   constructor(
-    { id, settings, policies }: Required<Submission>,
+    { id, settings, policies, rejected = [] }: Submission & { id: string },
     private readonly folder: RunFolder,
     cluster: string | undefined,
     log: Log,
@@ -59,6 +60,7 @@ export class Job {
       cluster,
       settings,
       policies,
+      rejected,
       status: 'running',
       error: undefined,
       starts: (recorded?.starts ?? 0) + 1,
@@ -69,7 +71,7 @@ export class Job {
   get assignment(): Assignment['job'] {
     const { key, settings, policies } = this;
     const { recorded } = this.folder;
-    const ranOn = recorded?.policies.some(needsInference) ? recorded.device : undefined;
+    const ranOn = recorded && modelsOf(recorded).length > 0 ? recorded.device : undefined;
     const device = this.#probe?.device ?? ranOn ?? settings.device;
     return {
       key,
@@ -104,7 +106,8 @@ export class Job {
    */
   covers({ settings, policies }: Submission): boolean {
     assertSameJob(this.#manifest, settings, policies);
-    return isDeepStrictEqual([settings, policies], [this.settings, this.#manifest.policies]);
+    const known = new Set([...this.#manifest.policies, ...(this.#probe?.unfit ?? [])].map(({ hash }) => hash));
+    return isDeepStrictEqual(settings, this.settings) && policies.every(({ hash }) => known.has(hash));
   }
 
   /** Records a new job at once, so that it outlives a restart. A resumed one changes nothing until it is accepted. */
@@ -118,6 +121,7 @@ export class Job {
     if ((this.#manifest.fingerprint ?? fingerprint) !== fingerprint) {
       throw differentJob([`the code or version of ${this.settings.env} has changed`]);
     }
+    this.#leaveOut(probe.unfit);
     const gaps = this.policies.flatMap((policy) =>
       this.folder.gaps(policy.hash, this.settings.episodes).map((gap) => ({ ...gap, policy })),
     );
@@ -182,6 +186,15 @@ export class Job {
       await this.folder.close().catch(() => undefined);
     }
     this.#ended = ended;
+  }
+
+  #leaveOut(unfit: ProbeReport['unfit']): void {
+    const errors = new Map(unfit.map(({ hash, error }) => [hash, error]));
+    const { policies, rejected } = this.#manifest;
+    const more = policies.flatMap(({ name, hash }) => (errors.has(hash) ? { name, error: errors.get(hash)! } : []));
+    const fits = ({ hash }: PolicyRef): boolean => !errors.has(hash);
+    this.policies = this.policies.filter(fits);
+    this.#manifest = { ...this.#manifest, policies: policies.filter(fits), rejected: [...rejected, ...more] };
   }
 
   /** The seconds since the last lap. */

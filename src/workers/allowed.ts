@@ -1,4 +1,8 @@
 import { InputError } from '../core/errors.js';
+import { matches } from '../core/pattern.js';
+
+/** `*` does not stand for `..` or `:`, by which a name could lead somewhere that the pattern did not mean. */
+const SAFE_TEXT = '(?:(?!\\.\\.)[^:])*';
 
 /**
  * Whether a cluster's worker may load an environment. With no patterns it may load any built-in, any file in its
@@ -7,17 +11,11 @@ import { InputError } from '../core/errors.js';
  * @throws InputError
  */
 export function assertAllowed(env: string, patterns: readonly string[]): void {
-  if (patterns.some((pattern) => matches(pattern, env))) return;
+  if (patterns.some((pattern) => matches(pattern, env, SAFE_TEXT))) return;
   if (patterns.length > 0) {
     throw new InputError(`This worker does not run ${env}. Its operator allows only ${patterns.join(', ')} (--allow).`);
   }
   if (/^gym:.*:/s.test(env)) {
     throw new InputError(`${env} would import a Python module, which a worker does only if its --allow lists the id.`);
   }
-}
-
-/** `*` does not stand for `..` or `:`, by which a name could lead somewhere that the pattern did not mean. */
-function matches(pattern: string, env: string): boolean {
-  const escaped = pattern.split('*').map((part) => part.replace(/[^\w/]/g, '\\$&'));
-  return new RegExp(`^${escaped.join('(?:(?!\\.\\.)[^:])*')}$`).test(env);
 }

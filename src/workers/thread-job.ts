@@ -7,9 +7,8 @@ import type { Directive } from '../core/stages.js';
 import type { EnvSource } from '../envs/contract.js';
 import { openEnv } from '../envs/open.js';
 import type { InferenceClient } from '../inference/client.js';
-import type { Lineup } from '../rollout/cast.js';
 import type { CheckReport } from '../rollout/check.js';
-import { loadLineup } from '../rollout/lineup.js';
+import { fitPolicies, loadLineup, type LoadedLineup } from '../rollout/lineup.js';
 import { fixedPlan, planGroups, smallestShard, type GroupPlan } from '../rollout/plan.js';
 import { probeEnv, unprobed, type EnvFindings } from '../rollout/probe.js';
 import type { Recording } from '../rollout/recording.js';
@@ -34,7 +33,7 @@ export interface ThreadContext {
 export class ThreadJob {
   readonly #job: Assignment['job'];
   readonly #source: Promise<EnvSource>;
-  readonly #lineups = new Map<string, Promise<Lineup>>();
+  readonly #lineups = new Map<string, Promise<LoadedLineup>>();
   readonly #recorder: FlightRecorder | undefined;
   readonly #leases = new Set<Lease>();
   #rollout: Rollout | undefined;
@@ -88,14 +87,8 @@ export class ThreadJob {
     return this.#prepare(async (source) => {
       const { settings, policies } = this.#job;
       const { inference } = this.context;
-      let device = this.#job.device;
-      const loads = [];
-      for (const policy of policies) {
-        const startMs = performance.now();
-        const served = (await this.#lineup(source, policy, device)).players[0]?.served;
-        if (served) loads.push({ policy, served, startMs, durationMs: performance.now() - startMs });
-        device = served?.device ?? device;
-      }
+      const load = (policy: PolicyRef, device: string): Promise<LoadedLineup> => this.#lineup(source, policy, device);
+      const { models, device, unfit } = await fitPolicies(policies, this.#job.device, load);
       const crash = strikes.find(({ episode }) => episode >= 0);
       const found = crash
         ? unprobed({ ...settings, source }, crash)
@@ -104,14 +97,15 @@ export class ThreadJob {
       return {
         ...found,
         fingerprint: source.fingerprint,
-        device: loads.length > 0 ? device : 'cpu',
+        device,
+        unfit,
         smallestShard: smallestShard(this.#plan(source, found), found.cost),
-        reproducible: found.reproducible && loads.every(({ served }) => served.reproducible),
+        reproducible: found.reproducible && models.every(({ served }) => served.reproducible),
         notes: [
           ...found.notes,
-          ...loads.flatMap(({ policy, served }) => served.notes.map((n) => `${policy.name}: ${n}`)),
+          ...models.flatMap(({ name, served }) => served.notes.map((note) => `${name}: ${note}`)),
         ],
-        loads: loads.map(({ served, startMs, durationMs }) => ({
+        loads: models.map(({ served, startMs, durationMs }) => ({
           hash: served.hash,
           agoMs: performance.now() - startMs,
           durationMs,
@@ -138,9 +132,18 @@ export class ThreadJob {
       const lineup = await this.#lineup(source, task.policy, job.device);
       const module = job.settings.record ? await import('../rollout/recording.js') : undefined;
       if (this.#closed) throw new StepwellError('The job has ended.');
-      const { seed, maxSteps } = job.settings;
+      const { seed, seeds, maxSteps } = job.settings;
       const { config, inference, deliver, onHungry } = this.context;
-      const common = { source, inference, seed, maxSteps, onHungry, attempts: ATTEMPTS, recorder: this.#recorder };
+      const common = {
+        source,
+        inference,
+        seed,
+        seeds,
+        maxSteps,
+        onHungry,
+        attempts: ATTEMPTS,
+        recorder: this.#recorder,
+      };
       const plan = this.#plan(source, probe);
       const dir = config.local ? job.dir : undefined;
       const recording = (this.#recording ??= module && new module.Recording({ ...job, source, plan, dir, deliver }));
@@ -206,7 +209,7 @@ export class ThreadJob {
     }
   }
 
-  #lineup(source: EnvSource, policy: PolicyRef, device: string): Promise<Lineup> {
+  #lineup(source: EnvSource, policy: PolicyRef, device: string): Promise<LoadedLineup> {
     const lineup =
       this.#lineups.get(policy.hash) ??
       loadLineup(this.context.inference, source, policy, { ...this.#job.settings, device });

@@ -85,5 +85,5 @@ test('the library runs a job, reports progress and reads its episodes', async ()
   const seeds = [];
   for await (const { seed } of readEpisodes(out)) seeds.push(seed);
   assert.deepEqual(seeds, [...Array(12).keys()]);
-  assert.deepEqual(readdirSync(out).sort(), ['episodes', 'run.json', 'traces']);
+  assert.deepEqual(readdirSync(out).sort(), ['episodes', 'run.json', 'timings', 'traces']);
 });

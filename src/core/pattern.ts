@@ -1,0 +1,5 @@
+/** Whether `text` fits a pattern in which `*` stands for what the regular expression `any` matches. */
+export function matches(pattern: string, text: string, any = '.*'): boolean {
+  const parts = pattern.split('*').map((part) => part.replace(/[\\^$.+?()[\]{}|]/g, '\\$&'));
+  return new RegExp(`^${parts.join(any)}$`, 's').test(text);
+}
