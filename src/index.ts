@@ -12,6 +12,6 @@ export { fetchJob, watchJob } from './launch/jobs.js';
 export { submit, submitDetached, type SubmitOptions } from './launch/submit.js';
 export type { CheckReport, Finding } from './rollout/check.js';
 export { readEpisodes, type Episode } from './runs/read.js';
-export { exportRun, type ExportOptions } from './runs/export.js';
 export type { StreamJob } from './core/job.js';
 export { openStream, type Fragment, type StreamOptions, type TrainingStream } from './launch/stream.js';
+export { exportRun, type Exported, type ExportOptions } from './runs/export.js';

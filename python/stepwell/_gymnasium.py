@@ -19,7 +19,9 @@ def space_of(space: Any) -> gymnasium.Space[Any]:
             return spaces.Discrete(space["n"], start=space.get("start", 0))
         case "multiDiscrete":
             nvec = np.reshape(space["nvec"], space.get("shape", -1))
-            return spaces.MultiDiscrete(nvec, start=np.reshape(space["start"], nvec.shape) if "start" in space else None)
+            return spaces.MultiDiscrete(
+                nvec, start=np.reshape(space["start"], nvec.shape) if "start" in space else None
+            )
         case "multiBinary":
             return spaces.MultiBinary(space["n"])
         case "tuple":

@@ -85,9 +85,12 @@ class Track {
     const { step, reward } = this.pool;
     const steps = this.group.state.step;
     const early = this.#early;
+    const { multiAgent } = this.keeper;
     for (let index = 0; index < count; index++) {
       const slot = slots[index]!;
       const row = this.#nextRow(slot);
+      // Every write to the pool misses the cache, and a lone agent's steps and rewards need none here.
+      if (!multiAgent) continue;
       step[row] = steps[slot]!;
       reward[row] = early[slot]!;
       early[slot] = 0;
@@ -98,10 +101,12 @@ class Track {
   addRewards({ slots, count }: SlotList): void {
     const { reward } = this.pool;
     const earned = this.agent.reward;
+    const { multiAgent } = this.keeper;
     for (let index = 0; index < count; index++) {
       const slot = slots[index]!;
       const row = this.row[slot]!;
-      if (row > 0) reward[row]! += earned[slot]!;
+      if (!multiAgent) reward[row] = earned[slot]!;
+      else if (row > 0) reward[row]! += earned[slot]!;
       else this.#early[slot]! += earned[slot]!;
     }
   }
@@ -135,8 +140,12 @@ class Track {
     const open = this.group.shardOf[slot];
     // An agent is still listed as acting in a slot whose episode its policy has just failed.
     if (!open) return 0;
-    this.#room[slot] = this.pool.pageRows - 1;
-    return (this.row[slot] = this.pool.extend((this.#trails[slot] ??= new Trail(this.keeper.spillOf(open)))));
+    const { pageRows, step } = this.pool;
+    const row = this.pool.extend((this.#trails[slot] ??= new Trail(this.keeper.spillOf(open))));
+    const first = this.group.state.step[slot]!;
+    for (let at = 0; at < pageRows; at++) step[row + at] = first + at;
+    this.#room[slot] = pageRows - 1;
+    return (this.row[slot] = row);
   }
 
   #clear(slot: number): void {

@@ -55,19 +55,21 @@ export class Part {
     pools: readonly PagePool[],
     private readonly names: readonly string[] | undefined,
   ) {
-    this.capacity = Math.ceil(PART_BYTES / Math.max(...pools.map(({ layout }) => rowBytesOf(layout))));
-    this.#zeros = new Int8Array(this.capacity);
-    this.#episode = new Int32Array(this.capacity);
-    this.#agent = new Int32Array(this.capacity);
-    this.#terminated = new Uint8Array(this.capacity);
-    this.#truncated = new Uint8Array(this.capacity);
-
     const kind = ({ layout }: PagePool, role: string): string =>
       JSON.stringify(layout.filter((spec) => spec.role === role).map(({ path, dtype, shape }) => [path, dtype, shape]));
     const roles = [...new Set(pools.flatMap(({ layout }) => layout.map(({ role }) => role)))];
     // Agents share a column if their values are of one kind. Otherwise it has a field for each of them.
     const shared = new Set(roles.filter((role) => new Set(pools.map((p) => kind(p, role))).size === 1));
     this.byAgent = roles.filter((role) => !shared.has(role));
+    // Every row takes a few bytes in the fields of the other agents too.
+    const nulls = pools.flatMap(({ layout }) => layout.filter(({ role }) => !shared.has(role))).length;
+    this.capacity = Math.ceil(PART_BYTES / (Math.max(...pools.map(({ layout }) => rowBytesOf(layout))) + 8 * nulls));
+    this.#zeros = new Int8Array(this.capacity);
+    this.#episode = new Int32Array(this.capacity);
+    this.#agent = new Int32Array(this.capacity);
+    this.#terminated = new Uint8Array(this.capacity);
+    this.#truncated = new Uint8Array(this.capacity);
+
     const allFinals: number[] = [];
     this.#seats = pools.map((pool, index): Seat => {
       const ownRows: number[] = [];

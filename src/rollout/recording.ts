@@ -10,7 +10,8 @@ import type { EpisodeBlock, EpisodeRange } from '../core/episodes.js';
 import type { PolicyRef, Settings } from '../core/job.js';
 import { fieldsOf } from '../core/spaces.js';
 import type { EnvSource } from '../envs/contract.js';
-import { packPart, stagePart, unwritable } from '../runs/parts.js';
+import { DirectWriter } from '../runs/direct-writer.js';
+import { packPart, stagedPath, unwritable } from '../runs/parts.js';
 import { encodeTrajectories } from '../runs/trajectory-file.js';
 import type { OpenShard } from './backlog.js';
 import { GroupRecording, type TrailKeeper } from './group-recording.js';
@@ -65,10 +66,12 @@ export class Recording implements TrailKeeper {
   readonly pools: readonly PagePool[];
   readonly multiAgent: boolean;
   readonly #part: Part;
+  readonly #writer = new DirectWriter();
   readonly #about: object;
   readonly #logs = new Map<number, ShardLog>();
   /** The writes that are queued. They take turns, as they share the part. After a failure it stays rejected. */
   #writing: Promise<void> = Promise.resolve();
+  readonly #maxUnwrittenRows: number;
   #unwrittenRows = 0;
   #failed = false;
 
@@ -84,6 +87,7 @@ export class Recording implements TrailKeeper {
     this.multiAgent = multiAgent;
     this.pools = agents.map((agent) => new PagePool(stepLayout(agent, roles), slots, bytes / agents.length));
     this.#part = new Part(this.pools, multiAgent ? agents.map(({ name }) => name) : undefined);
+    this.#maxUnwrittenRows = Math.max(2 * this.#part.capacity, this.pools[0]!.step.length / 2);
     this.#about = { env, envArgs, resetOptions, maxSteps, seed, multiAgent, agents, byAgent: this.#part.byAgent };
   }
 
@@ -109,7 +113,7 @@ export class Recording implements TrailKeeper {
   }
 
   ready(): Promise<unknown> | undefined {
-    return this.#failed || this.#unwrittenRows > 2 * this.#part.capacity ? this.#writing : undefined;
+    return this.#failed || this.#unwrittenRows > this.#maxUnwrittenRows ? this.#writing : undefined;
   }
 
   spillOf({ shard }: OpenShard): SpillFile {
@@ -175,7 +179,7 @@ export class Recording implements TrailKeeper {
     if (dir === undefined) {
       await this.options.deliver({ kind: 'trajectories', ticket, bytes: packPart(partId, pieces) });
     } else {
-      await stagePart(dir, id, partId, pieces).catch((error: unknown) => {
+      await this.#writer.write(stagedPath(dir, id, partId), pieces).catch((error: unknown) => {
         throw unwritable(dir, error);
       });
     }

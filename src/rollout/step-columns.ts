@@ -56,6 +56,8 @@ type Copy = (list: SlotList, rows: Int32Array | number) => void;
  */
 export class StepColumns {
   readonly columns: readonly StepColumn[];
+  /** Until a mask is seen, its column stays as it was filled. */
+  readonly #masked = { seen: false };
   readonly #copies = new WeakMap<Member, { copies: Copy[]; rows: Int32Array }>();
 
   /** `arrays`, one for each column of `layout` and of its `storage`, stand in for new ones. */
@@ -64,6 +66,7 @@ export class StepColumns {
       ...spec,
       data: arrays?.[at] ?? new TENSOR_ARRAYS[spec.storage](rows * spec.size),
     }));
+    for (const { role, data } of this.columns) if (role === 'mask') data.fill(1);
   }
 
   /** Copies the member's acting slots to `firstRow` and the rows that follow it. */
@@ -101,7 +104,7 @@ export class StepColumns {
     let prepared = this.#copies.get(member);
     if (!prepared) {
       const copies = this.columns.map((column, at) => {
-        return copyOf(column, at - this.columns.findIndex(({ role }) => role === column.role), member);
+        return copyOf(column, at - this.columns.findIndex(({ role }) => role === column.role), member, this.#masked);
       });
       this.#copies.set(member, (prepared = { copies, rows: new Int32Array(member.agent.slots) }));
     }
@@ -109,7 +112,12 @@ export class StepColumns {
   }
 }
 
-function copyOf(column: StepColumn, field: number, { agent, actor: { decisions } }: Member): Copy {
+function copyOf(
+  column: StepColumn,
+  field: number,
+  { agent, actor: { decisions } }: Member,
+  masked: { seen: boolean },
+): Copy {
   const unknown = (): Float32Array => new Float32Array(agent.slots).fill(NaN);
   switch (column.role) {
     case 'observation':
@@ -122,17 +130,18 @@ function copyOf(column: StepColumn, field: number, { agent, actor: { decisions }
     case 'value':
       return copier(decisions?.value ?? unknown(), column);
     case 'mask':
-      return maskCopier(agent, column);
+      return maskCopier(agent, column, masked);
   }
 }
 
-function maskCopier(agent: AgentColumns, column: StepColumn): Copy {
+function maskCopier(agent: AgentColumns, column: StepColumn, masked: { seen: boolean }): Copy {
   const { size } = column;
   const masks = new Masks(agent);
   const legal = new Uint8Array(agent.slots * size).fill(1);
   const copy = copier(legal, column);
   return (list, rows) => {
     const mask = masks.of(list);
+    if (!(masked.seen ||= mask !== undefined)) return;
     for (let index = 0; mask && index < list.count; index++) {
       const start = list.slots[index]! * size;
       for (let at = start; at < start + size; at++) legal[at] = mask[at] === 0 ? 0 : 1;
@@ -153,7 +162,6 @@ function copier(from: NumberArray, { data: to, size }: StepColumn): Copy {
   };
 }
 
-/** Short rows are copied as words or bytes, as a loop that has seen more than four kinds of array is far slower. */
 function scatterer(from: NumberArray, to: NumberArray, size: number): (list: SlotList, rows: Int32Array) => void {
   const rowBytes = size * to.BYTES_PER_ELEMENT;
   if (rowBytes >= MEMCPY_BYTES) {
@@ -164,12 +172,25 @@ function scatterer(from: NumberArray, to: NumberArray, size: number): (list: Slo
       }
     };
   }
-  if (from.constructor !== to.constructor) return (list, rows) => scatterValues(from, to, size, list, rows);
-  const words = [rowBytes, from.byteOffset, to.byteOffset].every((bytes) => bytes % 4 === 0);
-  const view = ({ buffer, byteOffset, byteLength }: NumberArray): NumberArray =>
-    words ? new Int32Array(buffer, byteOffset, byteLength / 4) : new Uint8Array(buffer, byteOffset, byteLength);
-  const [source, target] = [view(from), view(to)];
-  return (list, rows) => scatterValues(source, target, words ? rowBytes / 4 : rowBytes, list, rows);
+  if (from instanceof Float64Array && to instanceof Float32Array && size === 1) {
+    return ({ slots, count }, rows) => {
+      for (let index = 0; index < count; index++) to[rows[slots[index]!]!] = from[slots[index]!]!;
+    };
+  }
+  if (from.constructor !== to.constructor || to.byteOffset % 4 !== 0)
+    return (list, rows) => scatterValues(from, to, size, list, rows);
+  const [source, target] = [wordsOf(from, size), wordsOf(to, size)];
+  return (list, rows) => scatterValues(source, target, rowBytes / target.BYTES_PER_ELEMENT, list, rows);
+}
+
+/**
+ * The same memory as words, or as bytes if a row of `size` values is no whole number of them. A loop that has seen more
+ * than four kinds of array is several times slower.
+ */
+function wordsOf(array: NumberArray, size: number): Int32Array | Uint8Array {
+  const { buffer, byteOffset, byteLength } = array;
+  const whole = (size * array.BYTES_PER_ELEMENT) % 4 === 0;
+  return whole ? new Int32Array(buffer, byteOffset, byteLength / 4) : new Uint8Array(buffer, byteOffset, byteLength);
 }
 
 function scatterValues(from: NumberArray, to: NumberArray, size: number, list: SlotList, rows: Int32Array): void {

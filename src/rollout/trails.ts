@@ -11,6 +11,8 @@ import { StepColumns, type StepColumnSpec } from './step-columns.js';
 
 /** Slots fill their pages in step, so a power of two would put all their next rows in the same few cache sets. */
 const MAX_PAGE_ROWS = 61;
+/** Leaving some pages free keeps the search for one short. */
+const MOST_USED = 0.9;
 
 export type ColumnSpec = Omit<StepColumnSpec, 'role'> & { role: string };
 
@@ -42,21 +44,25 @@ export class PagePool {
   readonly step: Int32Array;
   readonly reward: Float64Array;
   readonly pageRows: number;
-  /** The last page freed is the first taken, so memory that a run does not need is never touched. */
-  readonly #free: number[];
   readonly #owners: (Trail | undefined)[];
+  #used = 0;
+  /**
+   * Pages are handed out in the order of their addresses, which keeps the rows of one step near each other. The search
+   * starts again early if it can, so that memory which a run does not need is never touched.
+   */
+  #last = 0;
+  #reach = 0;
 
   /** Takes `bytes`, or two rows for each of `slots` if that is more. Page 0 is for rows that nobody wants. */
   constructor(stepLayout: readonly StepColumnSpec[], slots: number, bytes: number) {
     this.layout = [...stepLayout, scalar('step', 'int32'), scalar('reward', 'float64')];
     const rows = bytes / rowBytesOf(this.layout);
     this.pageRows = Math.max(1, Math.min(MAX_PAGE_ROWS, Math.floor(rows / slots / 8)));
-    const pages = Math.max(2 * slots + 2, Math.floor(rows / this.pageRows));
+    const pages = Math.max(2 * slots + 4, Math.floor(rows / this.pageRows));
     this.arrays = this.allocate(pages * this.pageRows);
     this.columns = new StepColumns(stepLayout, pages * this.pageRows, this.arrays);
     this.step = this.arrays.at(-2) as Int32Array;
     this.reward = this.arrays.at(-1) as Float64Array;
-    this.#free = Array.from({ length: pages - 1 }, (_, index) => pages - 1 - index);
     this.#owners = Array<undefined>(pages).fill(undefined);
   }
 
@@ -66,9 +72,16 @@ export class PagePool {
 
   /** Adds a page to a trail, and returns its first row. */
   extend(trail: Trail): number {
-    if (this.#free.length === 0) for (const owner of new Set(this.#owners)) if (owner) this.#spill(owner);
-    const page = this.#free.pop()!;
-    this.#owners[page] = trail;
+    const owners = this.#owners;
+    if (this.#used >= MOST_USED * (owners.length - 1))
+      for (const owner of new Set(owners)) if (owner) this.#spill(owner);
+    let page = this.#last;
+    do {
+      if (page < this.#reach) page++;
+      else page = this.#used < MOST_USED * this.#reach ? 1 : ++this.#reach;
+    } while (owners[page]);
+    owners[(this.#last = page)] = trail;
+    this.#used++;
     trail.pages.push(page);
     trail.rows += this.pageRows;
     return page * this.pageRows;
@@ -76,7 +89,7 @@ export class PagePool {
 
   release(page: number): void {
     this.#owners[page] = undefined;
-    this.#free.push(page);
+    this.#used--;
   }
 
   /** An unfinished trail keeps its last page, where rewards are still to come. */
@@ -134,8 +147,9 @@ export class TrailReader {
     this.#page = 0;
     if (!trail?.rows) return void (this.#trail = undefined);
     const segment = trail.segments.shift();
-    if (segment) trail.spill.read(segment.position, (this.arrays = pool.allocate(segment.rows)));
-    else [this.arrays, this.#page] = [pool.arrays, trail.pages.shift()!];
+    this.arrays = segment ? pool.allocate(segment.rows) : pool.arrays;
+    if (segment) trail.spill.read(segment.position, this.arrays);
+    else this.#page = trail.pages.shift()!;
     this.at = this.#page * pool.pageRows;
     this.end = this.at + (segment?.rows ?? Math.min(pool.pageRows, trail.rows));
     trail.rows -= this.end - this.at;

@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs';
-import { appendFile, mkdir, rename, rm, rmdir } from 'node:fs/promises';
+import { appendFile, mkdir, open, rename, rm, rmdir, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import type { EpisodeRange, OutputKind } from '../core/episodes.js';
 import { InputError, StepwellError } from '../core/errors.js';
@@ -19,7 +19,7 @@ import {
 } from './layout.js';
 import { lockFolder } from './lock.js';
 import { findManifest, MANIFEST_FILE, writeManifest, type Manifest } from './manifest.js';
-import { stagedParts, stagePart, unpackPart } from './parts.js';
+import { stagedParts, stagedPath, unpackPart } from './parts.js';
 
 /** A run folder, held for writing. Whatever becomes of the process, a shard is either wholly in it or not at all. */
 export class RunFolder {
@@ -81,7 +81,9 @@ export class RunFolder {
 
   async stage(attempt: string, kind: OutputKind, bytes: Uint8Array): Promise<void> {
     const path = await this.#place(STAGING, `${attempt}.${kind}`);
-    await (kind === TRAJECTORIES ? stagePart(this.dir, attempt, ...unpackPart(bytes)) : appendFile(path, bytes));
+    if (kind !== TRAJECTORIES) return appendFile(path, bytes);
+    const [id, file] = unpackPart(bytes);
+    await writeFile(stagedPath(this.dir, attempt, id), file);
   }
 
   async discard(attempt: string): Promise<void> {
@@ -126,6 +128,11 @@ export class RunFolder {
       throw new StepwellError(`Some trajectories of the episodes from ${shard.first} on did not arrive.`);
     }
     for (const { path } of staged.slice(0, -parts.length)) await rm(path, { force: true });
+    // As the episodes file is, so that a power cut cannot leave a committed shard with hollow files.
+    for (const { path } of parts) {
+      const file = await open(path, 'r+');
+      await file.datasync().finally(() => file.close());
+    }
     for (const { path, part } of parts) {
       await rename(path, await this.#place(TRAJECTORIES, partName(shard, part + 1, parts.length)));
     }

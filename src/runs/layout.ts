@@ -7,6 +7,8 @@
  *   traces/<policy>-<first>-<last>.jsonl      its every step, under `--trace all`
  *   traces/steps-<start>.jsonl                the kept steps of one start of the job, under `--trace slow`
  *   traces/job-<start>.jsonl                  the job's own trace
+ *   traces/requested-<start>-<n>.jsonl        the steps that `stepwell trace --for` asked for
+ *   timings/start-<start>.json                what `explain` reads
  *   .staging/                                 the output of shards that are still running
  */
 import { readdir } from 'node:fs/promises';

@@ -5,7 +5,7 @@
  *   on the way to the scheduler:   [ rerun: uint32 ][ part: uint32 ][ an Arrow file ]
  *   in staging:                    <attempt>.<rerun>.<part>.arrow
  */
-import { open, readdir } from 'node:fs/promises';
+import { readdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { InputError, messageOf, StepwellError } from '../core/errors.js';
 import { STAGING } from './layout.js';
@@ -24,22 +24,15 @@ export function packPart({ rerun, part }: PartId, pieces: readonly Uint8Array[])
   return Buffer.concat([header, ...pieces]);
 }
 
-export function unpackPart(bytes: Uint8Array): [PartId, Uint8Array[]] {
+export function unpackPart(bytes: Uint8Array): [PartId, Uint8Array] {
   if (bytes.length <= HEADER_BYTES) throw new InputError(`A part of ${bytes.length} bytes holds no trajectories.`);
   const header = new DataView(bytes.buffer, bytes.byteOffset);
-  return [{ rerun: header.getUint32(0, true), part: header.getUint32(4, true) }, [bytes.subarray(HEADER_BYTES)]];
+  return [{ rerun: header.getUint32(0, true), part: header.getUint32(4, true) }, bytes.subarray(HEADER_BYTES)];
 }
 
-/** `dir` is a run folder whose job is running. A thread on the scheduler's machine can call this itself. */
-export async function stagePart(dir: string, attempt: string, id: PartId, pieces: Uint8Array[]): Promise<void> {
-  const file = await open(join(dir, STAGING, `${attempt}.${id.rerun}.${id.part}.arrow`), 'w');
-  try {
-    const { bytesWritten } = await file.writev(pieces);
-    // A write that fails part of the way reports only how far it got.
-    if (bytesWritten < pieces.reduce((sum, piece) => sum + piece.length, 0)) throw new Error('the disk is full');
-  } finally {
-    await file.close();
-  }
+/** `dir` is a run folder whose job is running. A thread on the scheduler's machine can write there itself. */
+export function stagedPath(dir: string, attempt: string, { rerun, part }: PartId): string {
+  return join(dir, STAGING, `${attempt}.${rerun}.${part}.arrow`);
 }
 
 export function unwritable(dir: string, cause: unknown): StepwellError {

@@ -26,11 +26,23 @@ interface Built {
 
 const NONE = new Uint8Array(0);
 
-/** The file is these pieces, one after another. They view the leaves' arrays. */
+/** Arrays that each file takes in turn. Megabytes of new ones for every file would bring on full garbage collections. */
+const scratch = { arrays: [] as Int32Array[], next: 0 };
+
+function scratchWords(length: number): Int32Array {
+  const at = scratch.next++;
+  if ((scratch.arrays[at]?.length ?? -1) < length) scratch.arrays[at] = new Int32Array(length);
+  return scratch.arrays[at]!.subarray(0, length);
+}
+
+/** The file is these pieces, one after another. They view the leaves' arrays, and hold only until the next call. */
 export function encodeTrajectories(leaves: readonly Leaf[], rows: number, about: object): Uint8Array[] {
+  scratch.next = 0;
   const { fields, batches } = buildFields(leaves, 0, rows);
   // JSON has no infinity, and would turn an open bound into null.
-  const json = JSON.stringify(about, (_key, value) => (value === Infinity || value === -Infinity ? `${value}` : value));
+  const json = JSON.stringify(about, (_key, value: unknown) =>
+    value === Infinity || value === -Infinity ? `${value}` : value,
+  );
   const schema = { version: arrow.Version.V5, endianness: 0, fields, metadata: new Map([[METADATA_KEY, json]]) };
   const columns = batches.map((batch) => new arrow.Column([batch]));
   const pieces: Uint8Array[] = [];
@@ -86,7 +98,7 @@ function buildLeaf({ dtype, shape, data, present, labels }: Leaf, rows: number):
     return { ...assemble(arrow.fixedSizeList(item, size), rows, { children: [batch] }), metadata };
   }
   // A null tensor takes as much room as any other, and a null list none.
-  const offsets = new Int32Array(rows + 1);
+  const offsets = scratchWords(rows + 1).fill(0, 0, (present[0] ?? rows) + 1);
   present.forEach((row, index) => offsets.fill((index + 1) * size, row + 1, (present[index + 1] ?? rows) + 1));
   const metadata = new Map([['shape', JSON.stringify(shape)]]);
   return { ...assemble(arrow.list(item), rows, { offsets, children: [batch] }, present), metadata };
@@ -108,13 +120,19 @@ function convert(values: NumberArray, dtype: DType): unknown {
 
 function packBits(flags: Uint8Array): Uint8Array {
   const bits = new Uint8Array(Math.ceil(flags.length / 8));
-  for (let at = 0; at < flags.length; at++) if (flags[at] !== 0) bits[at >> 3]! |= 1 << (at & 7);
+  const view = new DataView(flags.buffer, flags.byteOffset, flags.length);
+  for (let first = 0; first < flags.length; first += 8) {
+    // Endings are nearly all false, and masks often all true.
+    const word = first + 8 <= flags.length ? view.getInt32(first) : -1;
+    if ((word === 0 || word === 0x01010101) && view.getInt32(first + 4) === word) bits[first >> 3] = word && 0xff;
+    else for (let at = first; at < first + 8; at++) if (flags[at]) bits[at >> 3]! |= 1 << (at & 7);
+  }
   return bits;
 }
 
 /** This and `split` write 64-bit integers as two words each, since a BigInt would be allocated for every value. */
 function widen(values: Int32Array): Int32Array {
-  const words = new Int32Array(2 * values.length);
+  const words = scratchWords(2 * values.length);
   for (let at = 0; at < values.length; at++) {
     words[2 * at] = values[at]!;
     words[2 * at + 1] = values[at]! >> 31;
@@ -122,8 +140,8 @@ function widen(values: Int32Array): Int32Array {
   return words;
 }
 
-function split(values: Float64Array, signed: boolean): Uint32Array {
-  const words = new Uint32Array(2 * values.length);
+function split(values: Float64Array, signed: boolean): Int32Array {
+  const words = scratchWords(2 * values.length);
   // The largest integer of the type has been rounded up to a power of two, which would wrap round.
   const highest = signed ? 2 ** 31 - 1 : 2 ** 32 - 1;
   for (let at = 0; at < values.length; at++) {
