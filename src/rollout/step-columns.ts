@@ -56,8 +56,7 @@ type Copy = (list: SlotList, rows: Int32Array | number) => void;
  */
 export class StepColumns {
   readonly columns: readonly StepColumn[];
-  /** Until a mask is seen, its column stays as it was filled. */
-  readonly #masked = { seen: false };
+  readonly #mask = { copied: true };
   readonly #copies = new WeakMap<Member, { copies: Copy[]; rows: Int32Array }>();
 
   /** `arrays`, one for each column of `layout` and of its `storage`, stand in for new ones. */
@@ -66,7 +65,12 @@ export class StepColumns {
       ...spec,
       data: arrays?.[at] ?? new TENSOR_ARRAYS[spec.storage](rows * spec.size),
     }));
+  }
+
+  /** Saves copying masks until the environment gives one. Call it first, and only if nothing else writes to the arrays. */
+  presumeNoMask(): void {
     for (const { role, data } of this.columns) if (role === 'mask') data.fill(1);
+    this.#mask.copied = false;
   }
 
   /** Copies the member's acting slots to `firstRow` and the rows that follow it. */
@@ -104,7 +108,7 @@ export class StepColumns {
     let prepared = this.#copies.get(member);
     if (!prepared) {
       const copies = this.columns.map((column, at) => {
-        return copyOf(column, at - this.columns.findIndex(({ role }) => role === column.role), member, this.#masked);
+        return copyOf(column, at - this.columns.findIndex(({ role }) => role === column.role), member, this.#mask);
       });
       this.#copies.set(member, (prepared = { copies, rows: new Int32Array(member.agent.slots) }));
     }
@@ -116,7 +120,7 @@ function copyOf(
   column: StepColumn,
   field: number,
   { agent, actor: { decisions } }: Member,
-  masked: { seen: boolean },
+  state: { copied: boolean },
 ): Copy {
   const unknown = (): Float32Array => new Float32Array(agent.slots).fill(NaN);
   switch (column.role) {
@@ -130,18 +134,18 @@ function copyOf(
     case 'value':
       return copier(decisions?.value ?? unknown(), column);
     case 'mask':
-      return maskCopier(agent, column, masked);
+      return maskCopier(agent, column, state);
   }
 }
 
-function maskCopier(agent: AgentColumns, column: StepColumn, masked: { seen: boolean }): Copy {
+function maskCopier(agent: AgentColumns, column: StepColumn, state: { copied: boolean }): Copy {
   const { size } = column;
   const masks = new Masks(agent);
   const legal = new Uint8Array(agent.slots * size).fill(1);
   const copy = copier(legal, column);
   return (list, rows) => {
     const mask = masks.of(list);
-    if (!(masked.seen ||= mask !== undefined)) return;
+    if (!(state.copied ||= mask !== undefined)) return;
     for (let index = 0; mask && index < list.count; index++) {
       const start = list.slots[index]! * size;
       for (let at = start; at < start + size; at++) legal[at] = mask[at] === 0 ? 0 : 1;

@@ -61,6 +61,7 @@ export class PagePool {
     const pages = Math.max(2 * slots + 4, Math.floor(rows / this.pageRows));
     this.arrays = this.allocate(pages * this.pageRows);
     this.columns = new StepColumns(stepLayout, pages * this.pageRows, this.arrays);
+    this.columns.presumeNoMask();
     this.step = this.arrays.at(-2) as Int32Array;
     this.reward = this.arrays.at(-1) as Float64Array;
     this.#owners = Array<undefined>(pages).fill(undefined);

@@ -49,6 +49,7 @@ for (const slots of [range(3, 2), [0, 2, 5]]) {
 test('a mask that comes late is kept, and leaves nothing behind in a row that is used again', () => {
   const built = new StepColumns(stepLayout(SPEC, ['mask']), 2);
   const [masked, unmasked] = [memberIn([0]), memberIn([0])];
+  built.presumeNoMask();
   built.append(masked, 0);
   masked.agent.mask = new Uint8Array(18).fill(1, 1);
   built.append(masked, 1);
