@@ -12,6 +12,7 @@ import type { PolicyRef } from '../core/job.js';
 import type { TensorSpec } from '../core/tensors.js';
 
 export const UPGRADE_PROTOCOL = 'stepwell';
+export const WAITING_MS = 1000;
 
 /** Spaces as JSON, with "inf" and "-inf" for infinite bounds. */
 export interface SeatSpec {
@@ -49,6 +50,8 @@ export type ToLearner =
   /** One of these two answers each `weights` or `model`, in order. */
   | { type: 'published'; version: number }
   | { type: 'refused'; error: ErrorData }
+  /** Sent every `WAITING_MS` while an answer is owed, with what the cluster lacks, if anything. */
+  | { type: 'waiting'; for?: string }
   | { type: 'ended'; error: ErrorData };
 
 export type FromLease =

@@ -40,16 +40,16 @@ export async function openStream(
   options: StreamOptions = {},
 ): Promise<TrainingStream> {
   validate(streamJobSchema, settings, 'The stream');
-  const bundle = await readBundle(policy);
+  const bundle = policy === 'random' ? undefined : await readBundle(policy);
   const owner = new Owner();
   try {
     const { scheduler, token: given } = options;
     const { client, token } = await connect(
       scheduler ? { scheduler, token: given } : owner.own(await startLocalServer(options)),
     );
-    await client.putPolicy(bundle.hash, packBundle(bundle));
+    if (bundle) await client.putPolicy(bundle.hash, packBundle(bundle));
     const link = owner.own(new LearnerLink(await openUpgraded(client.url, token, 'streams')));
-    const named = { name: basename(policy, '.onnx'), hash: bundle.hash };
+    const named = { name: basename(policy, '.onnx'), hash: bundle?.hash ?? policy };
     const { header } = await link.ask({ type: 'open', wire: WIRE_VERSION, settings, policy: named });
     return new TrainingStream(link, header as ToLearner & { type: 'opened' }, owner);
   } catch (error) {

@@ -168,7 +168,7 @@ export class SeatFragment {
   }
 
   /** Makes room for the policy's recurrent state, if it has any. */
-  expectStates({ feeds }: PolicyBinding): void {
+  expectStates({ feeds = [] }: Partial<PolicyBinding>): void {
     for (const { kind, spec } of feeds) {
       const shape = [this.width, ...spec.shape];
       if (kind === 'state')

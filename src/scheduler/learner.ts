@@ -1,14 +1,14 @@
 /** A learner's connection. The stream lasts exactly as long as it does. */
 import type { Duplex } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
-import type { FromLearner, ToLearner } from '../api/stream-protocol.js';
+import { WAITING_MS, type FromLearner, type ToLearner } from '../api/stream-protocol.js';
 import { errorFromData, errorToData, InputError, StepwellError } from '../core/errors.js';
-import { policyHash, streamJobSchema, toStreamSettings } from '../core/job.js';
+import { policyRefSchema, streamJobSchema, timeoutsOf, toStreamSettings } from '../core/job.js';
 import { validate } from '../core/validate.js';
 import { packBundle } from '../policy/bundle.js';
 import { Weights } from '../policy/weights.js';
 import { Channel, WIRE_VERSION } from '../wire/channel.js';
-import { createMessage, WireError, type Message } from '../wire/message.js';
+import { createMessage, WireError, type Header, type Message } from '../wire/message.js';
 import type { Dispatch } from './dispatch.js';
 import { newJobId } from './job-id.js';
 import type { RouteContext } from './route-context.js';
@@ -21,6 +21,9 @@ export class Learner {
   #open: { stream: Stream; dispatch: Dispatch; trace: StreamTrace } | undefined;
   /** Opening and publishing happen in the order in which they were asked for. */
   #queue: Promise<unknown> = Promise.resolve();
+  /** Questions that have no answer yet, and for how long they have waited for a role that the cluster lacks. */
+  #owed = 0;
+  #starvedMs = 0;
 
   constructor(
     socket: Duplex,
@@ -30,12 +33,17 @@ export class Learner {
       onMessage: (message) => this.#receive(message),
       onClose: (reason) => void this.#queue.then(() => this.#open?.dispatch.end(reason ? 'cancelled' : 'completed')),
     });
-    // A publish that waits for a lease must not keep a stream whose learner has gone.
-    socket.once('close', () => this.#open?.stream.close());
+    const timer = setInterval(() => this.#tick(), WAITING_MS);
+    socket.once('close', () => {
+      clearInterval(timer);
+      // A publish that waits for a lease must not keep a stream whose learner has gone.
+      this.#open?.stream.close();
+    });
   }
 
   #receive(message: Message<FromLearner>): void {
     const { header } = message;
+    if (header.type !== 'trained') this.#owed++;
     if (header.type === 'open') {
       this.#queue = this.#queue.then(() => this.#start(header)).catch((error: unknown) => this.#end(error));
     } else if (!this.#open) {
@@ -45,9 +53,22 @@ export class Learner {
       this.#open.stream.next();
     } else if (header.type === 'trained') {
       this.#open.trace.trained(Number(header.ms) || 0);
-    } else {
+    } else if (header.type === 'weights' || header.type === 'model') {
       this.#queue = this.#queue.then(() => this.#publish(message));
+    } else {
+      this.#end(new WireError(`A learner sends no "${(header as Header).type}".`));
     }
+  }
+
+  /** A job can wait for a worker all night. A learner that did would look hung, and hold its own hardware idle. */
+  #tick(): void {
+    const dispatch = this.#open?.dispatch;
+    const lacking = this.#owed > 0 ? dispatch?.status.waitingFor : undefined;
+    this.#starvedMs = lacking ? this.#starvedMs + WAITING_MS : 0;
+    if (this.#owed > 0) this.#channel.send(createMessage<ToLearner>({ type: 'waiting', for: lacking }));
+    if (!dispatch || this.#starvedMs <= timeoutsOf(dispatch.job.settings).start) return;
+    const waited = `The stream has waited ${dispatch.job.settings.startTimeout} for ${lacking}, and the cluster has none.`;
+    void dispatch.end('failed', new StepwellError(`${waited} Start one, or give the stream a longer startTimeout.`));
   }
 
   async #start({ wire, settings: given, policy }: FromLearner & { type: 'open' }): Promise<void> {
@@ -58,19 +79,17 @@ export class Learner {
       );
     }
     const settings = toStreamSettings(validate(streamJobSchema, given, 'The stream'));
-    const hash = validate(policyHash, policy?.hash, "The stream's policy");
-    if (!(await data.policies.has(hash))) throw new InputError(`Policy ${hash} has not been uploaded.`);
+    const { name, hash } = validate(policyRefSchema, policy, "The stream's policy");
+    const random = hash === 'random';
+    if (!random && !(await data.policies.has(hash))) throw new InputError(`Policy ${hash} has not been uploaded.`);
+    const weights = random ? undefined : Weights.of(await buffer(data.policies.open(hash)));
     const id = newJobId();
-    const stream = new Stream(id, settings.stream!, Weights.of(await buffer(data.policies.open(hash))), {
-      send: (message) => this.#channel.send(message),
+    const stream = new Stream(id, settings.stream!, weights, {
+      send: (message) => this.#answer(message),
       onFragment: (round) => trace.delivered(round),
       fail: (error) => void dispatch.end('failed', error),
     });
-    const dispatch = await scheduler.start(
-      { id, settings, policies: [{ name: `${policy.name}`, hash }] },
-      data.runDir(id),
-      stream,
-    );
+    const dispatch = await scheduler.start({ id, settings, policies: [{ name, hash }] }, data.runDir(id), stream);
     const { traces } = dispatch.job;
     const trace = new StreamTrace(
       {
@@ -95,6 +114,7 @@ export class Learner {
     const { stream, trace } = this.#open!;
     const startMs = performance.now();
     try {
+      if (!stream.current) throw new InputError('A stream of the random policy has no weights to replace.');
       const weights =
         header.type === 'weights'
           ? stream.current.with(tensors)
@@ -114,6 +134,11 @@ export class Learner {
   }
 
   #send(header: ToLearner): void {
-    this.#channel.send(createMessage(header));
+    this.#answer(createMessage(header));
+  }
+
+  #answer(message: Pick<Message, 'bytes'>): void {
+    this.#owed--;
+    this.#channel.send(message);
   }
 }

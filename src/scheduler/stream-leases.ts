@@ -15,7 +15,8 @@ type LeaseTask = TaskBody & { kind: 'lease' };
 
 export interface LeaseEvents {
   onMessage(lease: HeldLease, message: Message<FromLease>): void;
-  onLost(task: LeaseTask): void;
+  /** Unless it had `begun`, no episode was lost with it. */
+  onLost(task: LeaseTask, begun: boolean): void;
 }
 
 /** A thread's connection. */
@@ -107,7 +108,7 @@ export class StreamLeases implements Planner {
     this.#held.delete(task.index);
     this.#vacant!.push(task);
     held?.close();
-    this.events.onLost(task);
+    this.events.onLost(task, held?.begun ?? false);
   }
 
   close(): void {

@@ -43,7 +43,8 @@ export class Stream {
   constructor(
     private readonly id: string,
     private readonly settings: StreamSettings,
-    public current: Weights,
+    /** The random policy has none. */
+    public current: Weights | undefined,
     private readonly events: StreamEvents,
   ) {}
 
@@ -52,7 +53,7 @@ export class Stream {
     this.#notes = notes;
     return (this.leases = new StreamLeases(this.settings.envs, smallestShard, {
       onMessage: (lease, message) => this.#receive(lease, message),
-      onLost: (task) => this.#lose(task),
+      onLost: (task, begun) => this.#lose(task, begun),
     }));
   }
 
@@ -94,9 +95,9 @@ export class Stream {
   async #swap(weights: Weights): Promise<boolean> {
     const leases = this.leases?.begun ?? [];
     const { hash } = weights;
-    const old = this.current.hash;
+    const old = this.current!.hash;
     const retire = (gone: string): void => {
-      if (gone === this.current.hash) return;
+      if (gone === this.current!.hash) return;
       this.versions.delete(gone);
       for (const lease of leases) lease.tell({ type: 'retire', hash: gone });
     };
@@ -133,7 +134,7 @@ export class Stream {
 
   #begin(lease: HeldLease, { multiAgent, seats }: FromLease & { type: 'hello' }): void {
     if (lease.closed) return;
-    const { hash, parameters } = this.current;
+    const { hash, parameters } = this.current ?? { hash: 'random', parameters: [] };
     const block = this.#blocks.get(lease.task.index) ?? 0;
     lease.tell({ type: 'begin', round: this.#round, granted: this.#granted, block, version: this.#version, hash });
     lease.begun = true;
@@ -145,11 +146,11 @@ export class Stream {
     );
   }
 
-  #lose({ index, firstEnv, envs }: TaskBody & { kind: 'lease' }): void {
+  #lose({ index, firstEnv, envs }: TaskBody & { kind: 'lease' }, begun: boolean): void {
     this.#pieces = this.#pieces.filter(
       ({ header }) => header.firstEnv < firstEnv || header.firstEnv >= firstEnv + envs,
     );
-    this.#lost.push({ firstEnv, envs, message: 'The worker was lost.' });
+    if (begun) this.#lost.push({ firstEnv, envs, message: 'The worker was lost.' });
     // Its successor skips a block of episodes, so that a seed on which it crashed does not come up again.
     this.#blocks.set(index, (this.#blocks.get(index) ?? 0) + 1);
     this.#losses.set(index, (this.#losses.get(index) ?? 0) + 1);

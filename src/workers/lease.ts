@@ -9,7 +9,6 @@ import { MAX_SEED } from '../core/seeds.js';
 import { didYouMean } from '../core/suggest.js';
 import { byteLengthOf, type Tensor } from '../core/tensors.js';
 import type { EnvSource, Isolation } from '../envs/contract.js';
-import type { Fault } from '../envs/group-state.js';
 import type { Lineup } from '../rollout/cast.js';
 import { FragmentOutput } from '../rollout/fragment-output.js';
 import type { GroupView, Output } from '../rollout/group.js';
@@ -80,7 +79,6 @@ export class Lease {
   #block = 0;
   #envs = 0;
   #faultsInARow = 0;
-  #failures: Incident[] = [];
   #failure: { error: unknown } | undefined;
   #closed = false;
 
@@ -139,11 +137,12 @@ export class Lease {
     const lineup = (this.#lineup = await this.options.loadLineup(hash));
     if (this.#closed) return;
     const learners = lineup.players.filter(({ served }) => served?.hash === hash);
-    this.#versions = new LiveVersions(this.options.inference, learners, version);
+    if (learners.length > 0) this.#versions = new LiveVersions(this.options.inference, learners, version);
     this.#block = block;
     this.#grant(granted);
     const createOutput = (group: GroupView): Output => this.#outputFor(group, round);
-    this.rollout = new Rollout({ ...this.options, inference: this.#versions, attempts: 1, createOutput });
+    const inference = this.#versions ?? this.options.inference;
+    this.rollout = new Rollout({ ...this.options, inference, attempts: 1, createOutput });
     this.#feed();
   }
 
@@ -152,6 +151,8 @@ export class Lease {
     const firstEnv = task.firstEnv + this.#envs;
     const envs = Math.min(group.state.slots, task.envs - this.#envs);
     this.#envs += envs;
+    const failures: Incident[] = [];
+    let unlisted = 0;
     return new FragmentOutput(group, {
       steps: stream.steps,
       width: envs,
@@ -161,16 +162,20 @@ export class Lease {
       lineup: this.#lineup!,
       turn: (round) => this.#turn(round),
       emit: (round, tensors) => {
-        this.#send(
-          { type: 'piece', round, firstEnv, envs, block: this.#block, failures: this.#failures.splice(0) },
-          tensors,
-        );
+        if (unlisted > 0) failures.push({ firstEnv, envs, message: `${unlisted} more episodes failed.` });
+        unlisted = 0;
+        this.#send({ type: 'piece', round, firstEnv, envs, block: this.#block, failures: failures.splice(0) }, tensors);
       },
       onStep: () => {
         this.#faultsInARow = 0;
         this.#feed();
       },
-      onFault: (slot, fault) => this.#noteFault(group, firstEnv + slot, slot, fault),
+      onFault: (slot, fault) => {
+        const message = describeFailure({ ...fault, step: group.state.step[slot]! }, group.state.seed[slot]!);
+        if (failures.length < MAX_REPORTED_FAILURES) failures.push({ firstEnv: firstEnv + slot, envs: 1, message });
+        else unlisted++;
+        this.#countFault(message);
+      },
     });
   }
 
@@ -194,9 +199,7 @@ export class Lease {
     }
   }
 
-  #noteFault({ state }: GroupView, env: number, slot: number, fault: Fault): void {
-    const message = describeFailure({ ...fault, step: state.step[slot]! }, state.seed[slot]!);
-    if (this.#failures.length < MAX_REPORTED_FAILURES) this.#failures.push({ firstEnv: env, envs: 1, message });
+  #countFault(message: string): void {
     if (++this.#faultsInARow > MAX_FAULTS_PER_ENV * this.options.task.envs) {
       this.#fail(new StepwellError(`Every episode of the stream fails before its first step. ${message}`));
     }

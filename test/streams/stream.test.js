@@ -5,45 +5,9 @@ import { after, before, test } from 'node:test';
 import { openStream } from '../../dist/index.js';
 import { folder, until } from '../support/cli.js';
 import { Cluster, TOKEN } from '../support/cluster.js';
-import { counter } from '../support/modules.js';
-import { mlp, node, tensor, value, writeModel } from '../support/onnx.js';
+import { mlp, writeModel } from '../support/onnx.js';
 import { named, readSpans } from '../support/spans.js';
-
-const boxed = (options) => counter(options).replace("{ type: 'discrete', n: 2 }", "{ type: 'box', shape: [1] }");
-const TURNS = `export default () => {
-  let move;
-  const view = () => ({ [move % 2 ? 'o' : 'x']: [move, 0, 0, 0] });
-  return {
-    possibleAgents: ['x', 'o'],
-    observationSpace: { type: 'box', shape: [4] },
-    actionSpace: { type: 'box', shape: [1] },
-    reset: () => ((move = 0), { observations: view() }),
-    step: () => ++move < 5 ? { observations: view(), rewards: {}, terminations: {} }
-      : { observations: { x: [5, 0, 0, 0], o: [5, 0, 0, 0] }, rewards: { x: 1, o: -1 }, terminations: { x: true, o: true } },
-  };
-};`;
-const envs = folder({
-  'three.mjs': boxed({ length: '3' }),
-  'slow.mjs': boxed({ length: '1e9', async: true, onStep: 'await new Promise((go) => setTimeout(go, 2));' }),
-  'flaky.mjs': boxed({ length: '4', onStep: "if (seed === 0 && step === 2) throw new Error('slipped');" }),
-  'broken.mjs': boxed({ onReset: "throw new Error('no level');" }),
-  'turns.mjs': TURNS,
-});
-
-/** A policy whose action is its one weight, plus a recurrent count of its steps if it `counts`. */
-function constant(k, { counts = false } = {}) {
-  const parts = {
-    inputs: [value('obs', ['batch', 4]), ...(counts ? [value('h', ['batch', 1])] : [])],
-    outputs: [value('action', ['batch', 1]), ...(counts ? [value('h_out', ['batch', 1])] : [])],
-    nodes: [node('Gemm', ['obs', 'w', 'k'], 'action'), ...(counts ? [node('Add', ['h', 'one'], 'h_out')] : [])],
-    initializers: [
-      tensor('w', [4, 1], [0, 0, 0, 0]),
-      tensor('k', [1], [k]),
-      ...(counts ? [tensor('one', [1], [1])] : []),
-    ],
-  };
-  return writeModel(join(folder(), 'p.onnx'), parts, { sidecar: counts && { inputs: { h: { state: 'h_out' } } } });
-}
+import { constant, envs } from './fixtures.js';
 
 let cluster;
 before(async () => (cluster = await Cluster.start({ envs })));
@@ -170,6 +134,17 @@ test('a failed step is left out, the row before it is truncated, and the learner
   );
   assert.deepEqual(finals(columns, 0), { 1: 2, 4: 2 });
   assert.match(failures[0].message, /step 2 with seed 0: .*slipped/);
+});
+
+test('failures past those that are listed are counted', async (t) => {
+  const { failures } = await (await open(t, { env: './doomed.mjs', envs: 1, steps: 40 })).next();
+  assert.deepEqual([failures.length, failures.at(-1).message], [17, '4 more episodes failed.']);
+});
+
+test('a random policy fills fragments, and has nothing to publish', async (t) => {
+  const stream = await open(t, { env: 'CartPole-v1', policy: 'random', envs: 8, steps: 8 });
+  await assert.rejects(stream.publish(constant(1)), /no weights to replace/);
+  assert.deepEqual(new Set((await stream.next()).columns.action.data), new Set([0, 1]));
 });
 
 test("only the learner's seats enter its data, with the rewards of their own moves", async (t) => {
