@@ -1,21 +1,41 @@
-"""Python adapters for Stepwell. Environment hosts load this file, so it imports nothing heavy."""
+"""Python adapters for Stepwell. Environment hosts load this file, so it imports nothing until it is asked for."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING
+
+from stepwell.errors import InputError, StepwellError, needing_export_extra
 
 if TYPE_CHECKING:
     from stepwell._export import ExportError, export
+    from stepwell.client import Client, Job
+    from stepwell.fragment import Columns, Fragment, Incident, Seat
+    from stepwell.stream import Stream
 
-__all__ = ["ExportError", "export"]
+__all__ = [
+    "Client",
+    "Columns",
+    "ExportError",
+    "Fragment",
+    "Incident",
+    "InputError",
+    "Job",
+    "Seat",
+    "StepwellError",
+    "Stream",
+    "export",
+]
+
+_MODULES = {
+    "_export": ("ExportError", "export"),
+    "client": ("Client", "Job"),
+    "fragment": ("Columns", "Fragment", "Incident", "Seat"),
+    "stream": ("Stream",),
+}
 
 
 def __getattr__(name: str) -> object:
-    if name not in __all__:
-        raise AttributeError(f"module 'stepwell' has no attribute '{name}'")
-    try:
-        from stepwell import _export
-    except ModuleNotFoundError as error:
-        raise ModuleNotFoundError(
-            f"stepwell.{name} needs {error.name}. In Stepwell's folder, run: pip install './python[export]'",
-            name=error.name,
-        ) from error
-    return getattr(_export, name)
+    for module, names in _MODULES.items():
+        if name in names:
+            with needing_export_extra(f"stepwell.{name}"):
+                return getattr(import_module(f"stepwell.{module}"), name)
+    raise AttributeError(f"module 'stepwell' has no attribute '{name}'")
