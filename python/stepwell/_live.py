@@ -156,7 +156,7 @@ def _compare(name: str, expected: Array, actual: Array, tolerance: float) -> Non
     wrong = ~np.isclose(actual, expected, rtol=tolerance, atol=tolerance * scale)
     if wrong.reshape(_ROWS, -1).any(axis=1).sum() > 1:
         raise InputError(
-            f"The weights were not published: with them '{name}' would be {actual[wrong][0]:.6g} where the module gives "
+            f"The weights were not published: with them '{name}' is {actual[wrong][0]:.6g} where the module gives "
             f"{expected[wrong][0]:.6g}. Something other than its parameters and buffers has changed since the stream "
             "opened, such as a number or a tensor kept as a plain attribute. Keep that with register_buffer."
         )
