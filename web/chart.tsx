@@ -8,7 +8,6 @@ export interface Scale {
   text: (value: number) => string;
   tick?: (value: number) => string;
   axis?: uPlot.Axis;
-  scale?: uPlot.Scale;
 }
 
 /** A numbered place on the x axis. */
@@ -20,8 +19,9 @@ export interface Mark {
 
 export interface ChartProps {
   title: string;
-  x: Scale & { values: number[] };
-  y: Omit<Scale, 'label'>;
+  /** With a `range`, the axis is fixed to it. */
+  x: Scale & { values: number[]; range?: [number, number] };
+  y: Omit<Scale, 'label'> & { logarithmic?: boolean };
   series: (uPlot.Series & { label: string; column: (number | null)[] })[];
   marks?: Mark[];
   /** Charts with the same key share their cursor and their zoom. */
@@ -32,6 +32,8 @@ export interface ChartProps {
 const FONT = '11px system-ui, sans-serif';
 const darkScheme = matchMedia('(prefers-color-scheme: dark)');
 const themed = (name: string) => (): string => getComputedStyle(document.body).getPropertyValue(name);
+
+const GRID = { stroke: themed('--grid'), width: 1 };
 
 export function Chart(props: ChartProps) {
   const { title, x, series, heightPx = 170 } = props;
@@ -77,12 +79,16 @@ export function Chart(props: ChartProps) {
   return <div class="chart" ref={place} role="figure" aria-label={title} />;
 }
 
+const powersOfTen: uPlot.Axis.Filter = (_, ticks) =>
+  ticks.map((tick) => (tick.toExponential(0).startsWith('1') ? tick : null));
+const LOGARITHMIC_AXIS: uPlot.Axis = { filter: powersOfTen, grid: { ...GRID, filter: powersOfTen } };
+
 function optionsOf(current: () => ChartProps): Omit<uPlot.Options, 'width' | 'height'> {
   const { x, y, series, syncKey } = current();
   const axisOf = (name: 'x' | 'y'): uPlot.Axis => ({
     font: FONT,
     stroke: themed('--muted'),
-    grid: { stroke: themed('--grid'), width: 1 },
+    grid: GRID,
     ticks: { show: false },
     values: (_, ticks) => {
       const { text, tick = text } = current()[name];
@@ -95,12 +101,12 @@ function optionsOf(current: () => ChartProps): Omit<uPlot.Options, 'width' | 'he
   return {
     padding: [8, 16, 0, 0],
     scales: {
-      x: { time: false, ...x.scale },
-      y: y.scale ?? { range: (_, __, max) => [0, max > 0 ? max * 1.08 : 1] },
+      x: { time: false, range: (_, min, max) => current().x.range ?? [min, max] },
+      y: y.logarithmic ? { distr: 3 } : { range: (_, __, max) => [0, max > 0 ? max * 1.08 : 1] },
     },
     axes: [
       { size: 24, space: 64, ...axisOf('x') },
-      { size: 58, space: 28, ...axisOf('y') },
+      { size: 58, space: 28, ...axisOf('y'), ...(y.logarithmic && LOGARITHMIC_AXIS) },
     ],
     series: [{ label: x.label, value: legendOf('x') }, ...series.map((line) => ({ value: legendOf('y'), ...line }))],
     cursor: {
@@ -130,9 +136,10 @@ function drawMarks(chart: uPlot, marks: Mark[]): void {
     ctx.fillStyle = themed('--bad')();
     ctx.fillRect(left, top, right - left, px);
     ctx.fillRect(left, bbox.top, px, bbox.height);
-    ctx.fillRect(left, top, 16 * px, 16 * px);
+    const labelLeft = left < bbox.left + bbox.width ? Math.min(left, bbox.left + bbox.width - 16 * px) : left;
+    ctx.fillRect(labelLeft, top, 16 * px, 16 * px);
     ctx.fillStyle = themed('--panel')();
-    ctx.fillText(label, left + 8 * px, top + 9 * px);
+    ctx.fillText(label, labelLeft + 8 * px, top + 9 * px);
   });
   ctx.restore();
 }

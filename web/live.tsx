@@ -84,9 +84,11 @@ interface JobProps {
 
 function Job({ id, ...props }: JobProps & { id: string }) {
   const { value: job, error } = usePolled<JobStatus>(`jobs/${encodeURIComponent(id)}`, props.access);
-  if (!job) return <Trouble error={props.quiet ? undefined : error} />;
-  // A job that ended before its first episode has no run folder to read.
-  if (job.state !== 'rejected' && !(isOver(job) && job.episodes.done === 0)) return <JobRun job={job} {...props} />;
+  return job ? <JobRun job={job} {...props} /> : <Trouble error={props.quiet ? undefined : error} />;
+}
+
+/** A job that ends before a worker has accepted it leaves no run folder. */
+function NeverRun({ job }: { job: JobStatus }) {
   return (
     <main>
       <header>
@@ -104,6 +106,7 @@ function Job({ id, ...props }: JobProps & { id: string }) {
 function JobRun({ job, access, quiet }: JobProps & { job: JobStatus }) {
   const results = usePolled<Report['results']>(`jobs/${job.id}/results`, access, !isOver(job));
   const explanation = usePolled<Report['explanation']>(`jobs/${job.id}/explain`, access, !isOver(job));
+  if (results.missing && isOver(job)) return <NeverRun job={job} />;
   return (
     <>
       <Trouble error={quiet ? undefined : (results.error ?? explanation.error)} />

@@ -16,11 +16,13 @@ export interface Access {
 export interface Polled<T> {
   value?: T;
   error?: string;
+  /** The scheduler answered that it has no such thing. */
+  missing?: boolean;
 }
 
 /**
  * Asks the scheduler for `path`, again and again while `repeat` holds, and once more when it stops holding.
- * A request that fails is always tried again. A tab that is not being shown asks nothing.
+ * A request that gets no answer is always made again. A tab that is not being shown asks nothing.
  */
 export function usePolled<T>(path: string, { token, onRefused }: Access, repeat = true): Polled<T> {
   const [polled, setPolled] = useState<Polled<T>>({});
@@ -33,7 +35,7 @@ export function usePolled<T>(path: string, { token, onRefused }: Access, repeat 
       if (stop.signal.aborted) return;
       if (refused) return onRefused();
       setPolled(({ value }) => ({ value, ...answer }));
-      if (!repeat && !answer.error) return;
+      if (!repeat && (answer.missing || !answer.error)) return;
       const pauseMs = Math.min(MAX_PAUSE_MS, Math.max(MIN_PAUSE_MS, PAUSE_FACTOR * (performance.now() - startMs)));
       setTimeout(() => requestAnimationFrame(() => void ask()), pauseMs);
     };
@@ -55,7 +57,10 @@ async function request<T>(path: string, token: string, signal: AbortSignal): Pro
     });
     if (response.status === 401) return { refused: true };
     if (response.ok) return { value: (await response.json()) as T };
-    return { error: ((await response.json()) as { error: { message: string } }).error.message };
+    return {
+      missing: response.status === 404,
+      error: ((await response.json()) as { error: { message: string } }).error.message,
+    };
   } catch (error) {
     return { error: `The scheduler does not answer (${messageOf(error)}). Trying again.` };
   }

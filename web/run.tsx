@@ -19,8 +19,9 @@ const SECTIONS: ComponentType<Report>[] = [Answer, Results, OverTime, Stages, Ba
 /** `job` is the scheduler's word on the run, which a report does not have. */
 export function Run({ report, job }: { report: Report; job?: JobStatus }) {
   const { id, status, created, settings, device, ...results } = report.results;
-  // The results count finished shards only, and so lag behind a job that is running.
-  const { steps, seconds } = status === 'running' && report.explanation.steps > 0 ? report.explanation : results;
+  // The results count finished shards only, so they lag behind a running job, and miss a training stream.
+  const { steps, seconds } =
+    (status === 'running' || settings.stream) && report.explanation.steps > 0 ? report.explanation : results;
   useEffect(() => void (document.title = `${settings.env} · Stepwell`), [settings.env]);
   const facts = {
     'steps/s': seconds > 0 ? whole(steps / seconds) : undefined,
@@ -30,6 +31,7 @@ export function Run({ report, job }: { report: Report; job?: JobStatus }) {
     seed: settings.seed,
     actions: settings.actions,
     'max steps': settings.maxSteps,
+    fragment: settings.stream && `${whole(settings.stream.envs)} × ${whole(settings.stream.steps)}`,
   };
   const args = Object.entries(settings.envArgs).map(([name, value]) => `${name}=${JSON.stringify(value)}`);
   return (
@@ -37,7 +39,8 @@ export function Run({ report, job }: { report: Report; job?: JobStatus }) {
       <header>
         <div>
           <h1>
-            {settings.env} <State state={job?.state ?? status} waitingFor={job?.waitingFor} />
+            {settings.env}{' '}
+            <State state={status === 'running' && job ? job.state : status} waitingFor={job?.waitingFor} />
           </h1>
           <p class="muted">{[id, dateTime(created), ...args].join(' · ')}</p>
         </div>

@@ -2,6 +2,7 @@ import { isOver } from '../src/api/contract.js';
 import type { Cluster, JobStatus } from '../src/api/schemas.js';
 import { counted, whole } from '../src/telemetry/phrases.js';
 import { jobLink } from './address.js';
+import { short } from './format.js';
 import { Empty, State } from './parts.js';
 
 interface SidebarProps {
@@ -28,8 +29,10 @@ export function Sidebar({ cluster, jobs, chosenId }: SidebarProps) {
             </span>
             <span class="row muted">
               <span>{job.id}</span>
+              {job.episodes.total === 0 && job.steps > 0 && <span>{short(job.steps)} steps</span>}
             </span>
-            {!isOver(job) && (
+            {/* A training stream has no set number of episodes. */}
+            {!isOver(job) && job.episodes.total > 0 && (
               <span class="row muted">
                 <progress value={job.episodes.done} max={job.episodes.total} />
                 <span>{`${whole(job.episodes.done)} of ${whole(job.episodes.total)}`}</span>

@@ -7,12 +7,14 @@ const MAX_BINS = 60;
 /** A narrower bin, against the size of the returns, would only tell rounding errors apart. */
 const MIN_RELATIVE_WIDTH = 1e-9;
 const MIN_EXPONENT = -30;
-/** In binary, 0.57 / 0.01 falls just short of 57. */
-const EDGE_TOLERANCE = 1e-6;
+/** Allowed for in a quotient: in binary, 0.57 / 0.01 falls just short of 57. */
+const ROUNDING = 4 * Number.EPSILON;
 
 export interface Returns {
   /** All policies share the bins. Bin `i` runs from `edges[i]` up to, but not including, `edges[i + 1]`. */
   edges: number[];
+  /** Whether each bin holds only the return at its start, as with wins and losses. */
+  exact: boolean;
   /** By hash, for the policies that have a return. */
   policies: Record<string, { min: number; max: number; counts: number[] }>;
 }
@@ -44,11 +46,11 @@ export class ReturnBins {
     }
     this.#cover(tally);
     const width = 10 ** this.#exponent;
-    for (const value of returns) addTo(tally.counts, Math.floor(value / width + EDGE_TOLERANCE), 1);
+    for (const value of returns) addTo(tally.counts, Math.floor((value + Math.abs(value) * ROUNDING) / width), 1);
   }
 
   get returns(): Returns {
-    if (this.#tallies.size === 0) return { edges: [], policies: {} };
+    if (this.#tallies.size === 0) return { edges: [], exact: false, policies: {} };
     const fine = [...new Set([...this.#tallies.values()].flatMap(({ counts }) => [...counts.keys()]))];
     const [lowest, highest] = [Math.min(...fine), Math.max(...fine)];
     // Whole returns in bins narrower than 1 would be drawn as a comb.
@@ -63,6 +65,7 @@ export class ReturnBins {
     });
     return {
       edges: Array.from({ length: length + 1 }, (_, bin) => edgeAt(bin)),
+      exact: this.#allWhole && edgeAt(1) - edgeAt(0) === 1,
       policies: Object.fromEntries(policies),
     };
   }
@@ -84,7 +87,7 @@ export class ReturnBins {
 /** The next of 1, 2, 5, 10, 20… */
 function roundFactor(least: number): number {
   const power = 10 ** Math.floor(Math.log10(least));
-  return [1, 2, 5, 10].map((digit) => digit * power).find((factor) => factor >= least * (1 - EDGE_TOLERANCE))!;
+  return [1, 2, 5, 10].map((digit) => digit * power).find((factor) => factor >= least * (1 - ROUNDING))!;
 }
 
 function merged(counts: Map<number, number>, factor: number): Map<number, number> {

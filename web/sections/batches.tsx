@@ -10,7 +10,7 @@ export function Batches({ explanation: { batches, limit } }: Report) {
   if (!limit) return null;
   const bins = batches ? everyPower(batches) : [];
   return (
-    <Section title="Batch sizes" hint="share of requests" columns={1}>
+    <Section title="Batch sizes" hint="share of requests, by rows in the pass" columns={1}>
       {batches ? (
         <>
           <Histogram

@@ -1,5 +1,5 @@
 import { useState } from 'preact/hooks';
-import type { Axis } from 'uplot';
+
 import type { Explanation, Timeline } from '../../src/analysis/explain/types.js';
 import type { Report } from '../../src/analysis/report.js';
 import { duration, megabytes, percent, whole } from '../../src/telemetry/phrases.js';
@@ -15,11 +15,13 @@ const STAGE_SHARES = "shares of the threads' time";
 
 /** A stage with less of the threads' time is drawn only if it changed, or when it is clicked in the legend. */
 const DRAWN_SHARE = 0.05;
+/** The charts of a shorter run show only its start-up. */
+const MIN_SECONDS = 0.5;
 
 export function OverTime({ explanation }: Report) {
   const { timeline, changes, seconds, limit, status } = explanation;
   if (!limit) return null;
-  if (timeline.seconds.length < 2) {
+  if (seconds < MIN_SECONDS && changes.length === 0) {
     return (
       <Section title="Over time">
         <Empty>{status === 'running' ? 'Charts follow in a moment.' : 'The run was too short to chart.'}</Empty>
@@ -86,6 +88,10 @@ function chartOf(
   const notable: string[] = [
     ...Object.entries(stages).flatMap(([stage, seconds]) => (seconds >= DRAWN_SHARE * threadSeconds ? stage : [])),
     ...changes.map(({ stage }) => stage),
+    // The largest stages may be ones that have no calls to time, and the chart should not be blank.
+    ...Object.keys(stages)
+      .filter((stage) => stage in stageMs)
+      .slice(0, 1),
   ];
   const byStage = (columns: Timeline['stageMs']) =>
     Object.entries(columns)
@@ -102,8 +108,7 @@ function chartOf(
   if (chosen === STAGE_TIMES) {
     // Stages differ by orders of magnitude, so the scale is logarithmic, and has no place for a zero.
     const series = byStage(stageMs).map((line) => ({ ...line, column: line.column.map((ms) => ms || null) }));
-    const axis: Axis = { filter: (_, ticks) => ticks.map((ms) => (ms.toExponential(0).startsWith('1') ? ms : null)) };
-    return { y: { text: duration, scale: { distr: 3 }, axis }, series };
+    return { y: { text: duration, logarithmic: true }, series };
   }
   const text = chosen.endsWith('Share') ? percent : chosen.endsWith('Bytes') ? megabytes : figure;
   return { y: { text }, series: [{ ...LINE, label: chosen, column: signals[chosen] ?? [], stroke: COLOUR.orange }] };

@@ -9,12 +9,17 @@ import { Bar, Empty, Section, Table, type Column } from '../parts.js';
 
 /** More histograms than this, laid over each other, cannot be told apart. Others are drawn when ticked. */
 const DRAWN_AT_FIRST = 4;
-const MAX_ERRORS = 5;
+const MAX_ERRORS = 3;
+
+/** For a legend. Checkpoints' names differ at their ends. */
+const shortened = (name: string): string => name.replace(/^.{2,}(.{16})$/su, '…$1');
 
 type Row = PolicySummary & { colour: string; drawn: boolean; returns: Returns['policies'][string] | undefined };
 
-export function Results({ results: { policies, returns, status } }: Report) {
+export function Results({ results: { policies, returns, status, settings } }: Report) {
   const [ticked, setTicked] = useState(new Map<string, boolean>());
+  // A training stream's episodes go to its learner.
+  if (settings.stream) return null;
   const rows = policies.map((policy, index): Row => ({
     ...policy,
     colour: SERIES_COLOURS[index % SERIES_COLOURS.length]!,
@@ -50,7 +55,7 @@ export function Results({ results: { policies, returns, status } }: Report) {
         {failures.length > 0 && <p class="muted">"stepwell episodes" lists every failure.</p>}
       </Section>
       <Section title="Returns" hint="share of episodes" columns={1}>
-        {returns.edges.length > 0 ? <Distribution rows={rows} edges={returns.edges} /> : <Empty>{why}.</Empty>}
+        {returns.edges.length > 0 ? <Distribution rows={rows} {...returns} /> : <Empty>{why}.</Empty>}
       </Section>
     </>
   );
@@ -63,7 +68,7 @@ function columnsOf(rows: Row[]): Column<Row>[] {
   const at = (value: number): number => (high > low ? Math.min(1, Math.max(0, (value - low) / (high - low))) : 0.5);
   const spread = ({ returns, ci95, meanReturn, colour }: Row) =>
     returns && (
-      <span class="track" title={`from ${figure(returns.min)} to ${figure(returns.max)}`}>
+      <span class="track" title="The range of returns, and the mean with its interval">
         <Bar kind="range" from={at(returns.min)} to={at(returns.max)} colour={colour} />
         {ci95 && <Bar kind="interval" from={at(ci95[0])} to={at(ci95[1])} colour={colour} />}
         <Bar kind="dot" from={at(meanReturn!)} to={at(meanReturn!)} colour={colour} />
@@ -74,7 +79,9 @@ function columnsOf(rows: Row[]): Column<Row>[] {
     { head: 'failed', cell: ({ failed }) => <span class={failed > 0 ? 'failure' : 'muted'}>{whole(failed)}</span> },
     { head: 'mean return', cell: ({ meanReturn }) => <b>{figure(meanReturn)}</b> },
     { head: '95% interval', cell: ({ ci95 }) => ci95?.map(figure).join(' to ') ?? NONE },
-    { head: 'min, mean, max', kind: 'plot', cell: spread },
+    { head: 'min', cell: ({ returns }) => figure(returns?.min) },
+    { head: '', kind: 'plot', cell: spread },
+    { head: 'max', kind: 'text', cell: ({ returns }) => figure(returns?.max) },
     { head: 'mean length', cell: ({ meanLength }) => figure(meanLength) },
     ...metrics.map((head) => ({
       head,
@@ -83,16 +90,19 @@ function columnsOf(rows: Row[]): Column<Row>[] {
   ];
 }
 
-function Distribution({ rows, edges }: { rows: Row[]; edges: number[] }) {
+function Distribution({ rows, edges, exact }: Returns & { rows: Row[] }) {
   const series = rows.flatMap(({ name, colour, drawn, returns }) =>
-    drawn && returns ? [{ label: name, colour, counts: returns.counts }] : [],
+    drawn && returns ? [{ label: shortened(name), colour, counts: returns.counts }] : [],
   );
   if (series.length === 0) return <Empty>Tick a policy that has a return.</Empty>;
-  const bins = edges.slice(0, -1).map((edge, bin) => ({ tick: `${edge}`, name: `[${edge}, ${edges[bin + 1]})` }));
+  const bins = edges
+    .slice(0, -1)
+    .map((edge, bin) => ({ tick: `${edge}`, name: exact ? `${edge}` : `[${edge}, ${edges[bin + 1]})` }));
   const first = Math.round(edges[0]! / (edges[1]! - edges[0]!));
   return (
     <Histogram
       first={first}
+      exact={exact}
       title="Distribution of returns"
       label="return"
       bins={bins}
