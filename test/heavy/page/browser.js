@@ -6,7 +6,12 @@ export function launchBrowser() {
   return chromium.launch({
     executablePath: process.env.STEPWELL_CHROMIUM || execFileSync('which', ['chromium'], { encoding: 'utf8' }).trim(),
     // Playwright's own flags already turn off background networking, component updates and sync.
-    args: ['--disable-gpu', '--disable-quic', '--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1'],
+    args: [
+      '--disable-gpu',
+      '--disable-lcd-text',
+      '--disable-quic',
+      '--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1',
+    ],
   });
 }
 
