@@ -21,11 +21,11 @@ export function Run({ report, job }: { report: Report; job?: JobStatus }) {
   const { id, status, created, settings, device, ...results } = report.results;
   // The results count finished shards only, so they lag behind a running job, and miss a training stream.
   const { steps, seconds } =
-    (status === 'running' || settings.stream) && report.explanation.steps > 0 ? report.explanation : results;
+    settings.stream || (status === 'running' && report.explanation.steps > 0) ? report.explanation : results;
   useEffect(() => void (document.title = `${settings.env} · Stepwell`), [settings.env]);
   const facts = {
     'steps/s': seconds > 0 ? whole(steps / seconds) : undefined,
-    steps: whole(steps),
+    steps: seconds > 0 ? whole(steps) : undefined,
     time: seconds > 0 ? duration(seconds * 1000) : undefined,
     device,
     seed: settings.seed,

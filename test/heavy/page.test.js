@@ -1,6 +1,6 @@
 /** The page in Chromium: as the report of real runs, and live on a real scheduler. */
 import assert from 'node:assert/strict';
-import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { after, before, describe, test } from 'node:test';
 import { pathToFileURL } from 'node:url';
@@ -59,10 +59,7 @@ async function assertClean({ page, faults }) {
 
 async function reportOf(files, args, code = 0) {
   const { out } = await runJob([...args, '--threads', '1'], { cwd: folder(files), code });
-  return reportIn(out);
-}
 
-async function reportIn(out) {
   const report = await readReport(out, { jaeger: 'http://127.0.0.1:1' });
   const file = join(folder(), 'report.html');
   writeFileSync(file, (await renderPage(report)).html);
@@ -172,21 +169,6 @@ describe('the report of a run with a stall, a jump, a failure and markup in ever
   });
 });
 
-test("a training stream's report has its steps and stages, and no results", async () => {
-  const data = folder();
-  const stream = await openStream(
-    { env: 'CartPole-v1', policy: CARTPOLE_POLICY, envs: 4, steps: 50 },
-    { data, threads: 1 },
-  );
-  await stream.next();
-  await stream.close();
-  const tab = await openTab(browser, (await reportIn(join(data, 'runs', readdirSync(join(data, 'runs'))[0]))).url);
-  assert.match(await tab.page.locator('header').innerText(), /steps\s+200\s[^]*fragment\s+4 × 50/);
-  assert.ok(await section(tab.page, 'Time by stage').isVisible());
-  assert.equal(await section(tab.page, 'Results').count(), 0);
-  await assertClean(tab);
-});
-
 const BARE_RUNS = {
   'one short episode': ['--env CartPole-v1 --episodes 1', 0, /no forward pass/],
   '--trace off': ['--env CartPole-v1 --episodes 5 --trace off', 0, /Nothing is timed under --trace off/],
@@ -228,7 +210,7 @@ describe('the live page', () => {
     await page.close();
   });
 
-  test("follows a job from before its start to its end, and outlasts the scheduler's", async () => {
+  test('follows a job from before its start to its end', async () => {
     const tab = await openTab(browser, `${scheduler.url}/#token=${TOKEN}`);
     const { page } = tab;
     await page.getByText('No jobs yet').waitFor();
@@ -255,6 +237,21 @@ describe('the live page', () => {
       [],
     );
 
+    await page.close();
+  });
+
+  test("shows a training stream's steps and stages, and no results", async () => {
+    const job = { env: 'CartPole-v1', policy: CARTPOLE_POLICY, envs: 4, steps: 50 };
+    const stream = await openStream(job, { scheduler: scheduler.url, token: TOKEN });
+    const tab = await openTab(browser, `${scheduler.url}/#token=${TOKEN}`);
+    await until(async () => (await stream.next()) && section(tab.page, 'Time by stage').isVisible(), 'timings');
+    await stream.close();
+    assert.match(await tab.page.locator('header').innerText(), /steps\s+[1-9][^]*fragment\s+4 × 50/);
+    assert.equal(await section(tab.page, 'Results').count(), 0);
+    await assertClean(tab);
+  });
+
+  test('says when a job was rejected or does not exist, and keeps its figures when the scheduler is gone', async () => {
     const unfit = {
       id: 'unfit',
       settings: { env: MARKUP, episodes: 1 },
@@ -262,12 +259,12 @@ describe('the live page', () => {
     };
     const headers = { authorization: `Bearer ${TOKEN}`, 'content-type': 'application/json' };
     await fetch(`${scheduler.url}/v1/jobs`, { method: 'POST', headers, body: JSON.stringify(unfit) });
-    await page.evaluate(() => (location.hash = 'job=unfit'));
+    const { page } = await openTab(browser, `${scheduler.url}/#job=unfit&token=${TOKEN}`);
     await page.locator('h1').getByText('rejected').waitFor();
     assert.ok((await page.locator('pre').textContent()).includes(MARKUP));
     await page.evaluate(() => (location.hash = 'job=job-0'));
     await page.getByRole('alert').getByText('no job job-0').waitFor();
-    await page.getByRole('link', { name: id }).click();
+    await page.getByRole('link', { name: './env.js' }).click();
     await section(page, 'Results').waitFor();
     await scheduler.stop();
     await page.getByRole('alert').getByText('does not answer').waitFor();
