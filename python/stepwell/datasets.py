@@ -29,6 +29,8 @@ class Trajectory:
     episode: int
     seed: int
     agent: str | None
+    opponent: str | None
+    """Who played this agent, if it was not `policy`."""
     steps: Array
     observations: Values
     actions: Values
@@ -45,11 +47,12 @@ def read_trajectories(run: str | os.PathLike[str], policy: str | None = None) ->
     """Yields the episodes that ended well, by policy, episode and agent. It holds one file, or one episode, at once."""
     for seeds, files in _shards(Path(run), policy):
         pieces = chain.from_iterable(_pieces(path) for path in files)
-        for (name, episode, _, agent), same in groupby(_by_agent(pieces), key=lambda piece: piece[0]):
+        for (name, episode, _, agent, opponent), same in groupby(_by_agent(pieces), key=lambda piece: piece[0]):
             rows = _map(lambda *parts: np.concatenate(parts), *(piece[1] for piece in same))
             observations = _map(lambda *parts: np.concatenate(parts), rows["observation"], rows["final_observation"])
             yield Trajectory(
-                *(name, episode, seeds[episode], agent, rows["step"], observations, rows["action"], rows["reward"]),
+                *(name, episode, seeds[episode], agent, opponent),
+                *(rows["step"], observations, rows["action"], rows["reward"]),
                 *(rows["terminated"], rows["truncated"], rows.get("sampled_action", rows["action"])),
                 *(rows["log_probability"], rows["value"], rows.get("mask")),
             )
@@ -77,6 +80,10 @@ def to_minari(
     about = _about(_read(first))
     agents = {spec["name"]: spec for spec in about["agents"]}
     spec = agents[_choose("agent", agent, list(agents))]
+    trajectories = (each for each in read_trajectories(run, policy) if each.agent in (None, spec["name"]))
+    sample = next(trajectories, None)
+    if sample is None:
+        raise ValueError(f"{run} has no episode of {policy} that ended well, and in which {spec['name']} acted.")
     buffers = (
         EpisodeBuffer(
             seed=each.seed,
@@ -88,13 +95,12 @@ def to_minari(
             truncations=each.truncations,
             infos={},
         )
-        for each in read_trajectories(run, policy)
-        if each.agent in (None, spec["name"])
+        for each in chain([sample], trajectories)
     )
     defaults = {
         "observation_space": space_of(spec["observationSpace"]),
         "action_space": space_of(spec["actionSpace"]),
-        "algorithm_name": policy,
+        "algorithm_name": policy if sample.opponent is None else f"the opponents of {policy}",
         "description": f"Recorded by Stepwell in {about['env']}, with seed {about['seed']}.",
         # Minari's default would change the pixels of images.
         "jpeg_encoding": False,
@@ -157,8 +163,8 @@ def _about(batch: pa.RecordBatch) -> Any:
     return json.loads(batch.schema.metadata[b"stepwell"])
 
 
-_Piece = tuple[tuple[str, int, int, str | None], dict[str, Values]]
-"""Rows by column, under their policy, episode, and agent's position and name."""
+_Piece = tuple[tuple[str, int, int, str | None, str | None], dict[str, Values]]
+"""Rows by column, under their policy, episode, agent's position and name, and opponent."""
 
 
 def _pieces(path: Path) -> list[_Piece]:
@@ -179,7 +185,8 @@ def _pieces(path: Path) -> list[_Piece]:
         # Only a file's last episode can be cut, and so lack its final observation.
         for index, (start, end) in enumerate(pairwise(edges)):
             rows = {**_slice(columns, start, end), "final_observation": _slice(finals, index, index + 1)}
-            pieces.append(((policy, int(episodes[start]), position, agent), rows))
+            opponent = None if agent is None else own["opponent"][start].as_py()
+            pieces.append(((policy, int(episodes[start]), position, agent, opponent), rows))
     return sorted(pieces, key=lambda piece: piece[0][1])
 
 

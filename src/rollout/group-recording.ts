@@ -44,12 +44,13 @@ export class GroupRecording implements Output {
   }
 
   stepped(): void {
-    const { state, running, shardOf } = this.group;
+    const { state, running, shardOf, castOf } = this.group;
     for (const track of this.#tracks) track.addRewards(running);
     for (let index = 0; index < running.count; index++) {
       const slot = running.slots[index]!;
       if (!state.ended[slot] || state.faults[slot]) continue;
-      const trails = this.#tracks.map((track) => track.complete(slot));
+      const { players } = castOf[slot]!.lineup;
+      const trails = this.#tracks.map((track, agent) => track.complete(slot, players[agent]!.opponent));
       this.keeper.keep(shardOf[slot]!, state.episode[slot]!, trails);
     }
   }
@@ -112,13 +113,14 @@ class Track {
   }
 
   /** An agent that ended before its episode still has its final observation in its columns. */
-  complete(slot: number): Trail | undefined {
+  complete(slot: number, opponent: string | undefined): Trail | undefined {
     const { agent } = this;
     const trail = this.#trails[slot];
     if (trail) {
       this.pool.columns.putObservation(agent, slot, this.#nextRow(slot));
       const own = (agent.terminated[slot] ? TERMINATED : 0) | (agent.truncated[slot] ? TRUNCATED : 0);
       trail.ending = (this.keeper.multiAgent && own) || this.group.state.ended[slot]!;
+      trail.opponent = opponent;
       trail.rows -= this.#room[slot]!;
     }
     this.#clear(slot);

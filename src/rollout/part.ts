@@ -12,6 +12,7 @@ const ORDER = [
   'episode',
   'step',
   'agent',
+  'opponent',
   'observation',
   'action',
   'reward',
@@ -46,6 +47,8 @@ export class Part {
   readonly #zeros: Int8Array;
   readonly #episode: Int32Array;
   readonly #agent: Int32Array;
+  /** The rows that opponents played, and for each an index into their names. */
+  readonly #opponents: { present: number[]; data: Int32Array; labels: string[] };
   readonly #terminated: Uint8Array;
   readonly #truncated: Uint8Array;
   #current = 0;
@@ -67,6 +70,7 @@ export class Part {
     this.#zeros = new Int8Array(this.capacity);
     this.#episode = new Int32Array(this.capacity);
     this.#agent = new Int32Array(this.capacity);
+    this.#opponents = { present: [], data: new Int32Array(this.capacity), labels: [] };
     this.#terminated = new Uint8Array(this.capacity);
     this.#truncated = new Uint8Array(this.capacity);
 
@@ -118,6 +122,7 @@ export class Part {
       own('policy_hash', 'int8', this.#zeros, [policy.hash]),
       own('episode', 'int32', this.#episode),
       ...(this.names ? [own('agent', 'int32', this.#agent, this.names)] : []),
+      ...(this.names ? [{ ...own('opponent', 'int32', this.#opponents.data), ...this.#opponents }] : []),
       own('terminated', 'bool', this.#terminated),
       own('truncated', 'bool', this.#truncated),
       ...this.#strips.values(),
@@ -127,7 +132,7 @@ export class Part {
   clear(): void {
     this.#terminated.fill(0, 0, this.rows);
     this.#truncated.fill(0, 0, this.rows);
-    this.rows = 0;
+    this.rows = this.#opponents.present.length = this.#opponents.labels.length = 0;
     for (const strip of this.#strips.values()) {
       strip.rows = 0;
       if (strip.present) strip.present.length = 0;
@@ -140,13 +145,20 @@ export class Part {
     const last = (this.rows += count) - 1;
     this.#episode.fill(this.#current, first, this.rows);
     if (this.names) this.#agent.fill(agent, first, this.rows);
+    if (reader.trail.opponent !== undefined) this.#noteOpponent(reader.trail.opponent, first);
     for (const list of lists) list.push(first);
     copyRows(reader, strips, count);
     if (reader.steps > 0) return;
-    this.#terminated[last] = reader.ending & TERMINATED;
-    this.#truncated[last] = reader.ending & TRUNCATED;
+    this.#terminated[last] = reader.trail.ending & TERMINATED;
+    this.#truncated[last] = reader.trail.ending & TRUNCATED;
     finalList.push(last);
     copyRows(reader, finals, 1);
+  }
+
+  #noteOpponent(name: string, row: number): void {
+    const { present, data, labels } = this.#opponents;
+    if (!labels.includes(name)) labels.push(name);
+    data[present.push(row) - 1] = labels.indexOf(name);
   }
 
   #strip(path: string[], { dtype, storage, shape, size }: ColumnSpec, present: number[] | undefined): Strip {

@@ -32,6 +32,8 @@ export class Trail {
   rows = 0;
   /** The bits of `GroupState.ended`, once it is complete. */
   ending = 0;
+  /** Who played, if it was not the job's policy. */
+  opponent: string | undefined;
 
   constructor(readonly spill: SpillFile) {}
 }
@@ -126,8 +128,8 @@ export class TrailReader {
     return this.#trail ? this.#trail.rows + this.end - this.at - 1 : 0;
   }
 
-  get ending(): number {
-    return this.#trail!.ending;
+  get trail(): Trail {
+    return this.#trail!;
   }
 
   get nextStep(): number {

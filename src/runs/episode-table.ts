@@ -21,6 +21,8 @@ const TYPES = {
   ...{ terminated: bool(), truncated: bool(), error: utf8(), phase: utf8(), step: int32() },
 };
 
+const AGENT_KEYS = ['return', 'length', 'opponent'] as const;
+
 export class EpisodeTable {
   #columns: TableColumn[] = [];
   /** The shards that the columns were found in. A run that is going on has more by the time it is read again. */
@@ -62,15 +64,21 @@ export class EpisodeTable {
   async #survey(): Promise<void> {
     const metrics = new Set<string>();
     const agents = new Set<string>();
+    const opposed = new Set<string>();
     const note = (text: string): void => void (this.#ascii &&= Buffer.byteLength(text) === text.length);
     for await (const [policy, block] of readBlocks(this.dir, this.policies)) {
       this.#shards.add(`${policy.hash} ${block.first}`);
       for (const details of block.details.values()) {
         for (const name in details.metrics) metrics.add(name);
-        for (const name in details.agents) agents.add(name);
+        for (const [name, { opponent }] of Object.entries(details.agents ?? {})) {
+          agents.add(name);
+          if (opponent === undefined) continue;
+          opposed.add(name);
+          note(opponent);
+        }
         if (details.failure) note(JSON.stringify(details.failure));
       }
-      if (Object.keys(TYPES).length + metrics.size + 2 * agents.size <= MAX_COLUMNS) continue;
+      if (Object.keys(TYPES).length + metrics.size + 2 * agents.size + opposed.size <= MAX_COLUMNS) continue;
       throw new InputError(
         `The episodes have ${metrics.size} or more different metrics and ${agents.size} agents, and a table may have ` +
           `${MAX_COLUMNS} columns. "stepwell episodes" prints them all as JSON.`,
@@ -85,9 +93,9 @@ export class EpisodeTable {
         of: ({ metrics }: Episode) => (metrics && Object.hasOwn(metrics, name) ? metrics[name] : null),
       })),
       ...[...agents].flatMap((name) =>
-        (['return', 'length'] as const).map((key) => ({
+        AGENT_KEYS.slice(0, opposed.has(name) ? 3 : 2).map((key) => ({
           name: `agents.${name}.${key}`,
-          type: TYPES[key],
+          type: key === 'opponent' ? utf8() : TYPES[key],
           of: ({ agents }: Episode) => agents?.[name]?.[key],
         })),
       ),

@@ -23,6 +23,7 @@ export async function* toParquet(files: AsyncIterable<ArrowFile>): AsyncGenerato
     .setColumnDictionaryEnabled('policy', true)
     .setColumnDictionaryEnabled('policy_hash', true)
     .setColumnDictionaryEnabled('agent', true)
+    .setColumnDictionaryEnabled('opponent', true)
     .build();
   // An error would lose its class on its way through WebAssembly.
   let failure: Error | undefined;

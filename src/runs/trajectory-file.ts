@@ -76,17 +76,15 @@ function buildLeaf({ dtype, shape, data, present, labels }: Leaf, rows: number):
   const items = (values: NumberArray, count: number, at?: readonly number[]): Built =>
     assemble(arrow[dtype](), count, { values: convert(values.subarray(0, count), dtype) }, at);
 
-  if (labels) {
-    const dictionary = arrow.columnFromArray([...labels], arrow.utf8());
-    const type = arrow.dictionary(dictionary.type, arrow[dtype]() as arrow.IntType);
-    const { batch } = assemble(type, rows, { values: data.subarray(0, rows) });
-    return { type, batch: Object.assign(batch, { dictionary }) };
-  }
   if (shape.length === 0) {
-    if (!present) return items(data, rows);
-    const spread = new (data.constructor as new (length: number) => NumberArray)(rows);
-    present.forEach((row, index) => (spread[row] = data[index]!));
-    return items(spread, rows, present);
+    const values = present ? new (data.constructor as new (length: number) => NumberArray)(rows) : data;
+    present?.forEach((row, index) => (values[row] = data[index]!));
+    const plain = items(values, rows, present);
+    if (!labels) return plain;
+    // An empty dictionary would be left out of the file, which readers refuse.
+    const dictionary = arrow.columnFromArray(labels.length > 0 ? [...labels] : [''], arrow.utf8());
+    const type = arrow.dictionary(dictionary.type, plain.type as arrow.IntType);
+    return { type, batch: Object.assign(plain.batch, { type, dictionary }) };
   }
   const { type, batch } = items(data, (present?.length ?? rows) * size);
   const item = arrow.field('item', type);

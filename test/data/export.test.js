@@ -40,9 +40,10 @@ test('Parquet holds what was recorded, and CSV keeps text as text', async () => 
 });
 
 test('agents are exported, and what cannot be is refused and leaves no file', async () => {
-  const { out } = await record({ env: './relay.mjs', episodes: 10 });
+  const { out } = await record({ env: './relay.mjs', episodes: 10, opponents: { pilot: 'random' } });
   const { csv, bytes } = await exportAll(out);
   assert.deepEqual([csv[9]['agents.scout.length'], csv[9]['agents.pilot.return']], ['2', '114']);
+  assert.deepEqual([csv[9]['agents.scout.opponent'], csv[9]['agents.pilot.opponent']], [undefined, 'random']);
   assert.equal(bytes.toString('latin1', 0, 7), 'policy,');
 
   const to = folder();

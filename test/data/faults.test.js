@@ -48,18 +48,21 @@ test('a killed run resumes with whole files, and so does one that has lost a fil
   const envArgs = { side: 2, lengths: [3, 70], faults: { 30: 'wait' }, faultStep: 1, notes };
   const job = { env: './frames.mjs', envArgs, policy: 'random', episodes: 40, numEnvs: 4, record: true };
   const out = join(folder(), 'run');
-  const files = () => readdirSync(join(out, 'trajectories'));
+  const episodes = join(out, 'episodes');
+  const committed = () => (existsSync(episodes) ? readdirSync(episodes) : []).filter((name) => name.endsWith('.arrow'));
   const killed = start(['run', ...jobArgs(job), '--threads', '1', '--out', out], { cwd: FIXTURES });
-  const committed = () => existsSync(join(out, 'episodes')) && readdirSync(join(out, 'episodes')).length > 1;
-  await until(() => existsSync(join(notes, 'fault-30')) && committed(), 'two shards, and an episode that waits');
+  await until(
+    () => existsSync(join(notes, 'fault-30')) && committed().length > 1,
+    'two shards, and an episode that waits',
+  );
   killed.child.kill('SIGKILL');
   await killed.done;
 
   // A file that the user deletes, and one that a commit had moved in when it was cut short.
-  rmSync(join(out, 'trajectories', files()[0]));
+  rmSync(join(out, 'trajectories', committed()[0].replace('.', '.1-of-1.')));
   const leftover = join(out, 'trajectories', 'random-0000000030-0000000030.1-of-2.arrow');
   writeFileSync(leftover, '');
-  assertRefused(await stepwell(['export', out, '--trajectories', 'steps.parquet']), /lacks trajectories of random-0+-/);
+  assertRefused(await stepwell(['export', out, '--trajectories', 'steps.parquet']), /lacks trajectories of random-/);
   const unrecorded = ['run', ...jobArgs({ ...job, record: false }), '--out', out];
   assertRefused(await stepwell(unrecorded, { cwd: FIXTURES }), /record was true and is now false/);
   assert.ok(existsSync(leftover));

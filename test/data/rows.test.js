@@ -124,12 +124,13 @@ test('dtypes, shapes and open bounds reach pyarrow and NumPy', async () => {
 });
 
 test('agents with different spaces, who come and go at different times, share one table', async () => {
-  const { out, episodes } = await record({ env: './relay.mjs', episodes: 1 });
+  const { out, episodes } = await record({ env: './relay.mjs', episodes: 1, opponents: { scout: 'random' } });
   const { columns, trajectories } = await read('table', out);
   assert.deepEqual(columns.step, [0, 1, 1, 2, 3, 4]);
   assert.deepEqual(columns.agent, ['scout', 'scout', 'pilot', 'pilot', 'pilot', 'pilot']);
   assert.deepEqual(columns.reward, [1, 1, 102, 3, 4, 5]);
-  assert.equal(episodes[0].return, 116);
+  assert.deepEqual(columns.opponent, ['random', 'random', null, null, null, null]);
+  assert.deepEqual([episodes[0].return, trajectories[0].opponent, trajectories[1].opponent], [114, 'random', null]);
   assert.deepEqual(columns.terminated, [false, true, false, false, false, false]);
   assert.deepEqual(columns.truncated, [false, false, false, false, false, true]);
   assert.deepEqual(columns.observation[2], { scout: null, pilot: [1, 1, 1, 1] });

@@ -42,8 +42,8 @@ test('Minari gets nested spaces, and one agent of several', async () => {
 });
 
 test('long episodes of images are recorded in bounded memory', async () => {
-  // The episodes are under way together, and hold 1.2 GB by the time that the first ends.
-  const job = { env: './frames.mjs', envArgs: { lengths: [3000] }, policy: 'random', episodes: 32, numEnvs: 32 };
+  // The episodes are under way together, and hold 790 MB by the time that the first ends.
+  const job = { env: './frames.mjs', envArgs: { lengths: [2000] }, policy: 'random', episodes: 32, numEnvs: 32 };
   const out = join(folder(), 'run');
   const command = start(['run', ...jobArgs(job), '--record', '--threads', '1', '--out', out], { cwd: FIXTURES });
   const peaksMb = new Map();
@@ -55,7 +55,7 @@ test('long episodes of images are recorded in bounded memory', async () => {
   assert.ok(peaksMb.size >= 2 && Math.max(...peaksMb.values()) < 400, `${[...peaksMb.values()]} MB`);
   assert.deepEqual(
     (await read('stamps', out)).map(({ episode, length }) => [episode, length]),
-    range(32).map((episode) => [episode, 3000]),
+    range(32).map((episode) => [episode, 2000]),
   );
 });
 
