@@ -50,6 +50,8 @@ process.stdout.on('error', (error: NodeJS.ErrnoException) => {
   if (error.code !== 'EPIPE') say(`error: standard output cannot be written to (${error.message}).`);
   process.exit(error.code === 'EPIPE' ? process.exitCode : EXIT.failed);
 });
+// With nobody left to read progress, the job still ends as it should.
+process.stderr.on('error', () => undefined);
 
 try {
   await program.parseAsync();

@@ -47,6 +47,12 @@ export class Progress {
     say(message);
   }
 
+  /** Passes on what an environment printed. */
+  write(text: string): void {
+    if (process.stderr.isTTY) this.stop();
+    process.stderr.write(text);
+  }
+
   stop(): void {
     this.#bar.stop();
   }

@@ -1,7 +1,7 @@
 import type { RunSummary } from '../analysis/summary.js';
 import type { FollowOptions } from '../launch/follow.js';
 import { sayVerdict } from './explain.js';
-import { EXIT, print } from './output.js';
+import { EXIT, print, say } from './output.js';
 
 /** Shows a job's progress, and then its result. */
 export async function watch(
@@ -16,8 +16,10 @@ export async function watch(
   const summary = await start({
     onProgress: (status) => progress.show(status),
     onWarning: (message) => progress.note(message),
+    onOutput: (text) => progress.write(text),
   }).finally(() => progress.stop());
   process.exitCode = summary.status === 'completed' ? EXIT.done : EXIT.failed;
+  if (summary.policies.length === 0 && !json) return say('Stopped before the first episode.');
   await print(json ? `${JSON.stringify(summary)}\n` : resultTable(summary));
   await sayVerdict(summary.dir);
   explainEnding(summary);

@@ -141,7 +141,8 @@ export type Rejection = z.output<typeof rejectionSchema>;
 
 /** What decides results. A run resumes only when this is the same. Opponents count by their contents, not their names. */
 export function identityOf(settings: Settings): Record<string, unknown> {
-  const { env, envArgs, resetOptions, episodes, seed, seeds, actions, maxSteps, record, side, stream } = settings;
+  const env = settings.env.replace(/^(py:|exec:)?\.\//, '$1');
+  const { envArgs, resetOptions, episodes, seed, seeds, actions, maxSteps, record, side, stream } = settings;
   const opponents = settings.opponents?.map(({ seats, choices }) => [
     seats,
     choices.map(({ hash, weight }) => [hash, weight]),

@@ -19,7 +19,7 @@ const GPU_LANES = 2;
 const COPIES_BYTES = 2 ** 30;
 /** A session holds the weights, a packed copy of some, and working memory. */
 const footprintOf = (bytes: number): number => 2 * bytes + 2 ** 22;
-const MAX_POLICIES = 16;
+const MAX_POLICIES = 64;
 const MAX_OWN_POOLS = 4;
 /** A policy used this recently is in use, and is released for no limit: it would only be loaded again at once. */
 const IN_USE_TICKS = ticksFor(500);

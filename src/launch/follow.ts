@@ -1,7 +1,7 @@
 import { summarize, type RunSummary } from '../analysis/summary.js';
 import { isOver, type JobApi } from '../api/contract.js';
 import type { JobStatus } from '../api/schemas.js';
-import { errorFromData, StepwellError } from '../core/errors.js';
+import { errorFromData } from '../core/errors.js';
 import { findManifest } from '../runs/manifest.js';
 
 const POLL_MS = 200;
@@ -14,6 +14,8 @@ export interface FollowOptions {
   onProgress?: (status: JobStatus) => void;
   /** Gets what a user should know but that does not stop the job. By default it goes to standard error. */
   onWarning?: (message: string) => void;
+  /** Gets what the environments of a local run print. By default it goes to standard error. */
+  onOutput?: (text: string) => void;
 }
 
 export function warnOnStderr(message: string): void {
@@ -31,10 +33,12 @@ export async function follow(api: JobApi, first: JobStatus, { signal, onProgress
   return status;
 }
 
-/** @throws when the job ended before it began, and so has no results. */
-export async function resultOf({ state, error }: JobStatus, dir: string): Promise<RunSummary> {
+/** @throws when the job was refused or failed before it began, and so has no results. */
+export async function resultOf({ id, state, error }: JobStatus, dir: string): Promise<RunSummary> {
   if (state === 'rejected' || !(await findManifest(dir))?.fingerprint) {
-    throw error ? errorFromData(error) : new StepwellError('Cancelled before the first episode.');
+    if (error) throw errorFromData(error);
+    const nothing = { steps: 0, seconds: 0, stepsPerSecond: 0, notes: [], policies: [], rejected: [] };
+    return { id, dir, status: 'cancelled', device: 'none', reproducible: false, ...nothing };
   }
   const summary = await summarize(dir);
   return state === 'failed' || state === 'cancelled' ? { ...summary, status: state, error: error?.message } : summary;

@@ -34,7 +34,7 @@ export class InferenceChild {
     child.process.send(config, () => undefined);
     child.process.on('message', (message: FromInference) => {
       if (message.type === 'log') log[message.level](message.fields, message.message);
-      else this.onBroken(errorFromData(message.error));
+      else void this.close().then(() => this.onBroken(errorFromData(message.error)));
     });
     void child.exited.then(({ cause, tail }) => {
       if (this.#closed) return;

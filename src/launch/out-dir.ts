@@ -1,7 +1,9 @@
 import { createHash } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { basename, resolve } from 'node:path';
+import { InputError } from '../core/errors.js';
 import { identityOf } from '../core/job.js';
+import { LockedError } from '../runs/lock.js';
 import { findManifest, isDifferentJob } from '../runs/manifest.js';
 import type { PreparedJob } from './prepare.js';
 
@@ -14,6 +16,7 @@ export async function withOutDir<T>(
   { settings, policies }: PreparedJob,
   start: (dir: string) => Promise<T>,
 ): Promise<T> {
+  if (out === '') throw new InputError('--out is empty. Name a folder, or leave it out.');
   if (out !== undefined) return start(resolve(out));
   const identity = JSON.stringify([identityOf(settings), policies.map(({ hash }) => hash)]);
   const label = basename(settings.env)
@@ -26,12 +29,11 @@ export async function withOutDir<T>(
   let next = 1;
   while (existsSync(dirOf(next))) next++;
   const last = await findManifest(dirOf(next - 1));
-  if (last && last.status !== 'completed') {
+  for (let number = last && last.status !== 'completed' ? next - 1 : next; ; number++) {
     try {
-      return await start(dirOf(next - 1));
+      return await start(dirOf(number));
     } catch (error) {
-      if (!isDifferentJob(error)) throw error;
+      if (!isDifferentJob(error) && !(error instanceof LockedError)) throw error;
     }
   }
-  return start(dirOf(next));
 }

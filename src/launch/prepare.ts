@@ -11,6 +11,7 @@ import {
   type Settings,
 } from '../core/job.js';
 import { validate } from '../core/validate.js';
+import { checkDeviceName } from '../inference/devices.js';
 import { readBundle, type Bundle } from '../policy/bundle.js';
 import { expandPolicy, namesOf } from './policy-files.js';
 
@@ -25,6 +26,7 @@ export interface PreparedJob {
 export async function prepareJob(job: Job): Promise<PreparedJob> {
   const { policy, tournament, ...checked } = validate(jobSchema, job, 'The job');
   const episodes = episodesOf(checked);
+  checkDeviceName(checked.device);
   if (checked.side && !tournament) throw new InputError('side names the agents of a tournament, and this job is none.');
   const paths = [...new Set((await Promise.all([policy].flat().map(expandPolicy))).flat())];
   const count = tournament ? paths.length * (paths.length - 1) : paths.length;

@@ -55,7 +55,9 @@ export async function run(job: Job, options: RunOptions = {}): Promise<RunSummar
     owner.defer(() => clearInterval(timer));
     announce();
     const place = { envRoot: resolve(options.envs ?? '.'), confined: false, local: true, scratchDir };
-    owner.own(new Worker({ ...place, api: scheduler, tasks: queue, threads, token, log, onBroken }));
+    owner.own(
+      new Worker({ ...place, api: scheduler, tasks: queue, threads, token, log, onBroken, onOutput: options.onOutput }),
+    );
     await stored;
 
     return await withOutDir(options.out, prepared, async (dir) => {

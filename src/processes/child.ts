@@ -87,6 +87,6 @@ export class Child {
 }
 
 /** Runs one of Stepwell's own modules as a child, with an IPC channel. */
-export function forkModule(module: URL, nodeFlags: readonly string[] = []): Child {
-  return new Child(process.execPath, [...nodeFlags, fileURLToPath(module)], { extraStdio: ['ipc'] });
+export function forkModule(module: URL, nodeFlags: readonly string[] = [], onOutput?: ChildOptions['onOutput']): Child {
+  return new Child(process.execPath, [...nodeFlags, fileURLToPath(module)], { extraStdio: ['ipc'], onOutput });
 }

@@ -2,6 +2,7 @@ import { spawn } from 'node:child_process';
 import { mkdtempSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { InputError, messageOf } from '../core/errors.js';
 
 /**
  * Starts a shell that runs `script`, with `argument` as `$1`, when its input closes. The kernel closes that pipe
@@ -27,6 +28,13 @@ export interface Scratch {
 /** A private temporary folder that does not outlive its owner. */
 export function createScratch(): Scratch {
   // It may hold a socket, whose whole path must fit in about 100 bytes.
-  const dir = mkdtempSync(join(Buffer.byteLength(tmpdir()) < 70 ? tmpdir() : '/tmp', 'stepwell-'));
-  return { dir, close: startReaper('command -p rm -rf -- "$1"', dir) };
+  const parent = Buffer.byteLength(tmpdir()) < 70 ? tmpdir() : '/tmp';
+  try {
+    const dir = mkdtempSync(join(parent, 'stepwell-'));
+    return { dir, close: startReaper('command -p rm -rf -- "$1"', dir) };
+  } catch (error) {
+    throw new InputError(
+      `A temporary folder cannot be made in ${parent} (${messageOf(error)}). Set TMPDIR to another.`,
+    );
+  }
 }

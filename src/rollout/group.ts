@@ -41,6 +41,8 @@ export interface GroupOptions {
   maxSteps?: number;
   /** How often an episode may fail before it is listed as failed. */
   attempts: number;
+  /** Lets the event loop turn after each call, so that an error which surfaces late finds the cursor still at its cause. */
+  careful?: boolean;
   recorder?: FlightRecorder;
   sink?: Sink;
   createOutput?: (group: GroupView) => Output;
@@ -151,7 +153,7 @@ export class Group {
     const { fresh } = this;
     const startMs = performance.now();
     // Awaiting work that was synchronous would let another group's reply be handled, and timed, as part of it.
-    const resetting = this.env.reset(fresh);
+    const resetting = this.#carefully(this.env.reset(fresh));
     if (resetting) {
       this.#timer?.noteWait(STAGE.reset, startMs);
       await resetting;
@@ -192,7 +194,7 @@ export class Group {
     if (this.#output) this.#write('acted');
 
     const envMs = performance.now();
-    const stepping = this.env.step(running);
+    const stepping = this.#carefully(this.env.step(running));
     if (stepping) {
       this.#timer?.noteWait(STAGE.env, envMs);
       await stepping;
@@ -207,6 +209,10 @@ export class Group {
     this.#advance();
     await this.#timer?.noteDone();
     return replies.length > 0;
+  }
+
+  #carefully(call: void | Promise<void>): void | Promise<void> {
+    return this.options.careful ? Promise.resolve(call).then(() => nextTurn()) : call;
   }
 
   #advance(): void {

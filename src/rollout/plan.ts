@@ -7,8 +7,6 @@ export const GROUP_STEP_MS = 2;
 /** Above this an environment gets a group of its own, so that it holds up no other. */
 const SLOW_STEP_MS = 1;
 const MAX_GROUP_SLOTS = 2048;
-/** Each copy of a module is compiled and optimised on its own, and stays in memory. */
-const MAX_GROUP_COPIES = 64;
 const MAX_GROUP_BYTES = 8 * 2 ** 20;
 /** Two groups are enough to overlap stepping with inference. Only environments that wait gain from more. */
 export const MIN_GROUPS = 2;
@@ -38,7 +36,7 @@ export interface PlanLimits {
 export function planGroups(source: EnvSource, cost: EnvCost, isolation: Isolation, limits: PlanLimits): GroupPlan {
   if (isolation.ownProcess && !source.hosted) return fixedPlan(1, source.fixedSlots ?? 1, 1);
   const slow = cost.stepMs > SLOW_STEP_MS;
-  const cap = (source.hosted ? limits.envsPerHost : isolation.ownCopy && MAX_GROUP_COPIES) || Infinity;
+  const cap = (source.hosted && limits.envsPerHost) || Infinity;
   const most = source.fixedSlots ?? (slow || isolation.ownProcess ? 1 : Math.min(cap, slotsThatFit(source)));
 
   if (limits.slots !== undefined) {

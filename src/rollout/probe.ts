@@ -43,8 +43,14 @@ function unproven({ source, envsPerHost }: Place, cost: EnvCost, why: string): E
   const advice =
     'So that instances cannot disturb each other, each gets a process of its own, which is slower. ' +
     'If they share no state, --envs-per-host lets them share one.';
+  const copies = "So that instances cannot disturb each other, the module's top level runs once for each.";
   const isolation = { freshInstance: false, ownCopy: !source.hosted, ownProcess };
-  return { cost, isolation, reproducible: false, notes: ownProcess ? [why, advice] : [why] };
+  return {
+    cost,
+    isolation,
+    reproducible: false,
+    notes: [why, ...(ownProcess ? [advice] : isolation.ownCopy ? [copies] : [])],
+  };
 }
 
 /** The findings for an environment that failed before it could be measured. */

@@ -40,6 +40,10 @@ export class Rollout implements Dealer {
     return [...this.#open.keys()];
   }
 
+  get openLineups(): number {
+    return new Set(this.openShards.map(({ shard }) => shard.lineup)).size;
+  }
+
   /** Plays a shard's episodes, beside those of any other open shard. */
   run(shard: Shard): Promise<EpisodeBlock> {
     return new Promise((resolve, reject) => {

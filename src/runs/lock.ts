@@ -6,6 +6,8 @@ import { InputError, messageOf } from '../core/errors.js';
 /** A lock that its holder has not touched for this long was left by a process that was killed. */
 const STALE_MS = 3000;
 
+export class LockedError extends InputError {}
+
 /**
  * Creates a folder if need be, and makes this process its only writer. Resolves to the function that lets go.
  * `onLost` is called if another process took over while this one was frozen.
@@ -21,10 +23,11 @@ export async function lockFolder(dir: string, onLost: (error: Error) => void): P
     });
     return () => release().catch(() => undefined);
   } catch (error) {
-    throw new InputError(
-      (error as NodeJS.ErrnoException).code === 'ELOCKED'
-        ? `${dir} is in use by another Stepwell process. Wait for it to end, or choose another folder.`
-        : `${dir} cannot be written to (${messageOf(error)}). Choose another folder.`,
-    );
+    if ((error as NodeJS.ErrnoException).code === 'ELOCKED') {
+      throw new LockedError(
+        `${dir} is in use by another Stepwell process. Wait for it to end, or choose another folder.`,
+      );
+    }
+    throw new InputError(`${dir} cannot be written to (${messageOf(error)}). Choose another folder.`);
   }
 }

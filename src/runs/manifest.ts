@@ -55,7 +55,8 @@ export async function findManifest(dir: string): Promise<Manifest | undefined> {
     if (['ENOENT', 'ENOTDIR'].includes((error as NodeJS.ErrnoException).code ?? '')) return undefined;
     throw new InputError(`${path} cannot be read: ${messageOf(error)}`);
   }
-  if (typeof data?.format === 'number' && data.format > FORMAT) {
+  if (typeof data?.format !== 'number') throw new InputError(`${path} is not Stepwell's. Choose another folder.`);
+  if (data.format > FORMAT) {
     throw new InputError(
       `${dir} is a run folder of format ${data.format}, and this Stepwell reads format ${FORMAT}. Upgrade Stepwell.`,
     );

@@ -19,6 +19,8 @@ import { JobTraces, type ShardTimes } from './job-traces.js';
 import { ShardPlanner, type Planner, type ShardRange } from './shards.js';
 import type { Stream } from './stream.js';
 
+const SAVE_SECONDS = 0.5;
+
 export type Ending = 'completed' | 'failed' | 'cancelled' | 'rejected' | 'suspended';
 
 export class Job {
@@ -40,6 +42,7 @@ export class Job {
   #probe: ProbeReport | undefined;
   #committed = 0;
   #runningSinceMs = 0;
+  #savedSeconds = 0;
   #ended: Pick<JobStatus, 'state' | 'error'> | undefined;
   readonly #writes = new Set<Promise<unknown>>();
 
@@ -131,7 +134,7 @@ export class Job {
     this.#runningSinceMs = performance.now();
     this.#shards = new ShardPlanner(this.stream ? [] : gaps, probe.smallestShard);
     this.#committed = this.status(0).episodes.total - this.#shards.remaining;
-    await this.#write(this.folder.saveManifest(this.#manifest));
+    await this.#saveManifest();
     this.planner = this.stream?.plan(probe) ?? this.#shards;
   }
 
@@ -154,6 +157,8 @@ export class Job {
     await this.#write(this.folder.commit(taskId, { ...shard, hash: policy.hash }, file));
     this.#committed += shard.count;
     this.#manifest.seconds += this.#lap();
+    // Otherwise a run that is killed would keep the steps and lose the time that they took.
+    if (this.#manifest.seconds > this.#savedSeconds + SAVE_SECONDS) await this.#saveManifest();
     this.traces.noteShard(shard, times);
     const failure = this.#shards!.finish(policy, block);
     if (!failure || this.#committed === this.status(0).episodes.total) return;
@@ -163,8 +168,7 @@ export class Job {
 
   /** Saves what would otherwise be lost if the process were killed. */
   async checkpoint(): Promise<void> {
-    if (this.planner)
-      await this.#write(Promise.all([this.folder.saveManifest(this.#manifest), this.traces.checkpoint()]));
+    if (this.planner) await this.#write(this.traces.checkpoint());
   }
 
   /** A job that is `suspended` stays `running` in its folder, for the next scheduler to resume. */
@@ -186,6 +190,11 @@ export class Job {
       await this.folder.close().catch(() => undefined);
     }
     this.#ended = ended;
+  }
+
+  #saveManifest(): Promise<void> {
+    this.#savedSeconds = this.#manifest.seconds;
+    return this.#write(this.folder.saveManifest(this.#manifest));
   }
 
   #leaveOut(unfit: ProbeReport['unfit']): void {

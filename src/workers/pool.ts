@@ -8,6 +8,8 @@ import type { Death, FromPool, FromThread, ThreadConfig, ToPool, ToThread } from
 const STOP_MS = 3000;
 
 export interface PoolEvents {
+  /** Gets what environments print. By default it goes to standard error. */
+  output?: (text: string) => void;
   message(thread: number, message: FromThread): void;
   /** `thread` is undefined when the whole process is gone. */
   death(thread: number | undefined, death: Death): void;
@@ -17,7 +19,7 @@ export interface PoolEvents {
 export class Pool {
   /** Whether any thread has come up. */
   started = false;
-  readonly #child: Child = forkModule(new URL('./pool-main.js', import.meta.url));
+  readonly #child: Child;
   #ending = false;
   #running: number;
   #allStopped = (): void => undefined;
@@ -26,6 +28,7 @@ export class Pool {
     readonly config: Omit<ThreadConfig, 'index'>,
     events: PoolEvents,
   ) {
+    this.#child = forkModule(new URL('./pool-main.js', import.meta.url), [], events.output);
     this.#running = config.threads;
     if (config.journal) rmSync(config.journal, { force: true });
     this.#child.process.on('message', ({ thread, message }: FromPool) => {

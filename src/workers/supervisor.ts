@@ -13,7 +13,7 @@ import { CLOSING } from '../core/cursor.js';
 import { StepwellError } from '../core/errors.js';
 import type { Log } from '../core/log.js';
 import type { Death, FromThread, Parcel, ThreadConfig, ToThread, Work } from './messages.js';
-import { Pool } from './pool.js';
+import { Pool, type PoolEvents } from './pool.js';
 
 const MAX_FAILED_STARTS = 3;
 
@@ -27,7 +27,7 @@ export interface Held extends Work {
 
 export type Outcome = Extract<FromThread, { type: 'probed' | 'played' | 'released' | 'refused' }>;
 
-export interface SupervisorEvents {
+export interface SupervisorEvents extends Pick<PoolEvents, 'output'> {
   hungry(): void;
   stepped(jobKey: string, steps: number): void;
   /** Resolves when the thread may go on. */
@@ -218,6 +218,7 @@ export class Supervisor {
     const pool: Pool = new Pool(
       { ...this.config, ...(this.#caution !== 'normal' && careful) },
       {
+        output: this.events.output,
         message: (thread, message) => this.#receive(pool, thread, message),
         death: (thread, death) => this.#recover(thread, death),
       },

@@ -20,6 +20,8 @@ import type { Parcel, ThreadConfig, Work } from './messages.js';
 
 /** A failed episode is tried once more on the same seed. */
 const ATTEMPTS = 2;
+/** A group waits for a reply from each policy that plays in it, and the server must hold them all. */
+const MAX_OPEN_LINEUPS = 4;
 
 export interface ThreadContext {
   config: ThreadConfig;
@@ -63,7 +65,8 @@ export class ThreadJob {
   /** The rank that a task must beat to be taken before this job's work that has not begun. */
   get backlogRank(): number {
     if (this.#preparing > 0) return Infinity;
-    return this.#rollout?.backlog.empty === false ? this.#job.settings.priority : -Infinity;
+    const full = this.#rollout && (!this.#rollout.backlog.empty || this.#rollout.openLineups >= MAX_OPEN_LINEUPS);
+    return full ? this.#job.settings.priority : -Infinity;
   }
 
   progress(): { ticket: number; episodes: number }[] {
@@ -150,6 +153,7 @@ export class ThreadJob {
       this.#rollout ??= new Rollout({
         ...common,
         isolation: probe.isolation,
+        careful: config.oneAtATime,
         plan,
         createOutput: recording?.createOutput,
       });

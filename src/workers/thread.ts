@@ -5,6 +5,7 @@ import { Cursor } from '../core/cursor.js';
 import { errorToData } from '../core/errors.js';
 import { InferenceClient } from '../inference/client.js';
 import { REPORT_MS, type FromThread, type Parcel, type ThreadConfig, type ToThread, type Work } from './messages.js';
+import { printDirectly } from './printing.js';
 import { ThreadJob } from './thread-job.js';
 
 export interface ThreadTask {
@@ -14,6 +15,7 @@ export interface ThreadTask {
 }
 
 export default function runThread(task: ThreadTask): Promise<void> {
+  printDirectly();
   return new Promise((stopped) => new Thread(task, stopped));
 }
 

@@ -24,6 +24,7 @@ export interface WorkerOptions extends Pick<
   vet?: (env: string) => void;
   /** How long `close` lets the tasks in hand finish. */
   drainMs?: number;
+  onOutput?: (text: string) => void;
   /** Called whenever the scheduler answers. */
   onAlive?: () => void;
   /** Called if the worker cannot go on. */
@@ -55,6 +56,7 @@ export class Worker {
       { threads, token, envRoot, confined, local, scheduler },
       scratchDir,
       {
+        output: options.onOutput,
         hungry: () => this.#events.emit('hungry'),
         stepped: (key, steps) => {
           const job = this.#jobs.get(key);

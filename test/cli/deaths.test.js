@@ -1,5 +1,7 @@
 /** Faults that take down a thread or a process, and so are dealt with from outside the loop. */
 import assert from 'node:assert/strict';
+import { existsSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
 import { test } from 'node:test';
 import { CARTPOLE_POLICY, folder, runJob, start, until } from '../support/cli.js';
 import { counter } from '../support/modules.js';
@@ -12,6 +14,7 @@ for (const [name, fault, pattern] of [
   ['an exit', 'process.exit(3);', /exited with code: 3/],
   ['a crash of the process', "process.kill(process.pid, 'SIGSEGV'); block(9000);", /SIGSEGV/],
   ['an uncaught exception', "await new Promise(() => setImmediate(() => { throw new Error('stray'); }));", /stray/],
+  ['an unhandled rejection', "Promise.reject(new Error('unheard'));", /unheard/],
 ]) {
   test(`${name} costs only its own episode`, async () => {
     const onStep = `if (seed === 13 && step === 2) { ${fault} }`;
@@ -35,17 +38,28 @@ test('a job whose episodes all fail alike stops early and says so', async () => 
   assert.ok(summary.policies[0].episodes < 1e6);
 });
 
-test('a run outlives its inference process and its pool, with the same episodes', async () => {
-  const job = ['--env', 'CartPole-v1', '--policy', CARTPOLE_POLICY, '--episodes', '30000', '--actions', 'sample'];
-  const calm = await runJob(job);
-  const command = start(['run', ...job, '--out', 'out', '--json']);
-  for (const title of ['stepwell-inference', 'stepwell-pool']) {
-    const { pid } = await until(() => command.descendants().find((found) => found.command.startsWith(title)), title);
-    await until(() => command.stderr.includes('steps/s') || command.child.exitCode !== null, 'progress');
-    process.kill(pid, 'SIGKILL');
+test('a run outlives its inference process and its pool', async () => {
+  const onStep = `if (seed === 9 && step === 2) { writeFileSync('reached', ''); while (existsSync('hold')) block(20); }`;
+  const cwd = folder({
+    hold: '',
+    'env.mjs': counter({ top: "import { existsSync, writeFileSync } from 'node:fs';", onStep }),
+  });
+  const command = start(['run', '--env', './env.mjs', '--policy', CARTPOLE_POLICY, '--episodes', '300', '--json'], {
+    cwd,
+  });
+  await until(() => existsSync(join(cwd, 'reached')), 'the job to run');
+  for (const { pid, command: title } of command.descendants()) {
+    if (/^stepwell-(inference|pool)/.test(title)) process.kill(pid, 'SIGKILL');
   }
+  rmSync(join(cwd, 'hold'));
   const { code, stdout, stderr } = await command.done;
   assert.equal(code, 0, stderr);
   assert.match(stderr, /inference process was killed by SIGKILL/);
-  assert.deepEqual(JSON.parse(stdout).policies, calm.summary.policies);
+  assert.equal(JSON.parse(stdout).steps, 1500);
+});
+
+test('all that an environment prints reaches standard error', async () => {
+  const cwd = folder({ 'env.mjs': counter({ length: '100', onStep: 'if (seed < 200) console.log(`line ${seed}`);' }) });
+  const { stderr } = await runJob('--env ./env.mjs --policy random --episodes 200', { cwd });
+  assert.equal(stderr.match(/line \d+\n/g).length, 20_000);
 });

@@ -83,17 +83,17 @@ test('loads in a worker thread', async (t) => {
   assert.match(detail, /env\.ts:5:/);
 });
 
-test('an unchanged module is loaded once, and an edited import is loaded anew', async (t) => {
+test('each job runs the top level anew, and an edited import is compiled anew', async (t) => {
   const root = folderOf(t, {
     'env.ts': `import { n } from './n.ts';\nglobalThis.loads = (globalThis.loads ?? 0) + 1;\nexport default ${showing('n')};`,
     'n.ts': 'export const n = 1;',
   });
   const first = await look(root);
   for (let job = 0; job < 100; job++) assert.equal((await look(root)).fingerprint, first.fingerprint);
-  assert.equal(globalThis.loads, 1);
+  assert.equal(globalThis.loads, 101);
   writeFileSync(join(root, 'n.ts'), 'export const n = 2;');
   const second = await look(root);
-  assert.deepEqual([first.value, second.value, globalThis.loads], [1, 2, 2]);
+  assert.deepEqual([first.value, second.value, globalThis.loads], [1, 2, 102]);
   assert.notEqual(second.fingerprint, first.fingerprint);
 });
 

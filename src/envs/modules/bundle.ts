@@ -6,11 +6,15 @@ import { readFile } from 'node:fs/promises';
 import { isBuiltin } from 'node:module';
 import { dirname, extname, join, resolve, sep } from 'node:path';
 import { pathToFileURL } from 'node:url';
+import { init, parse } from 'es-module-lexer';
 import { build, formatMessages, stop, type BuildFailure, type Loader, type Plugin } from 'esbuild';
 import { InputError } from '../../core/errors.js';
 
 export interface Bundle {
-  /** An ES module with an inline source map. Its only imports are absolute. */
+  /**
+   * An ES module whose default export runs the user's top level anew, and resolves to its exports. It has an inline
+   * source map, and its only imports are absolute.
+   */
   code: string;
   /** The text of each file compiled into it, by path. */
   sources: Map<string, string>;
@@ -20,6 +24,7 @@ export interface Bundle {
 
 const LOADERS: Record<string, Loader> = { '.ts': 'ts', '.mts': 'ts', '.cts': 'ts', '.tsx': 'tsx', '.jsx': 'jsx' };
 const SCRIPT = /\.[cm]?[jt]sx?$/;
+const EXPORTS = '__stepwellExports';
 const META = '__stepwellImportMeta';
 
 /** Calls must not overlap: each stops esbuild's process afterwards, so that an idle thread keeps none. */
@@ -29,7 +34,7 @@ export async function bundle(entry: string): Promise<Bundle> {
   const folder = dirname(entry);
   try {
     const { outputFiles, metafile } = await build({
-      entryPoints: [entry],
+      stdin: { contents: `import * as all from ${JSON.stringify(entry)}; ${EXPORTS} = all;`, resolveDir: folder },
       absWorkingDir: folder,
       outfile: join(folder, 'bundle.js'),
       write: false,
@@ -48,11 +53,11 @@ export async function bundle(entry: string): Promise<Bundle> {
       logLevel: 'silent',
       plugins: [readSources(sources), leavePackagesToNode(externals)],
     });
-    for (const input of Object.keys(metafile.inputs)) {
+    for (const input of Object.keys(metafile.inputs).filter((name) => name !== '<stdin>')) {
       const path = resolve(folder, input.replace(/ with \{.*\}$/, ''));
       if (!sources.has(path)) sources.set(path, await readFile(path, 'utf8'));
     }
-    return { code: outputFiles[0]!.text, sources, externals };
+    return { code: await asFunction(outputFiles[0]!.text), sources, externals };
   } catch (error) {
     const { errors } = error as Partial<BuildFailure>;
     if (!errors) throw error;
@@ -65,6 +70,20 @@ export async function bundle(entry: string): Promise<Bundle> {
   } finally {
     await stop();
   }
+}
+
+/** Node never frees a module, but it does free a call's variables. Lines stay where the source map expects them. */
+async function asFunction(script: string): Promise<string> {
+  await init();
+  const imports = parse(script)[0].flatMap(({ type, importStart, importEnd }) =>
+    type === 'static' ? { start: importStart, end: importEnd } : [],
+  );
+  let body = script;
+  for (const { start, end } of imports.toReversed())
+    body = body.slice(0, start) + body.slice(start, end).replace(/[^\n]/g, ' ') + body.slice(end);
+  const hoisted = imports.map(({ start, end }) => `${script.slice(start, end).replaceAll('\n', ' ')};`).join('');
+  const mapAt = body.lastIndexOf('//# sourceMappingURL');
+  return `${hoisted}export default async () => {let ${EXPORTS};${body.slice(0, mapAt)}return ${EXPORTS};};\n${body.slice(mapAt)}`;
 }
 
 /** Records the very text that is compiled, and lets each file go on finding the files beside it. */
@@ -92,7 +111,7 @@ function leavePackagesToNode(externals: Set<string>): Plugin {
     name: 'packages',
     setup(hooks) {
       hooks.onResolve({ filter: /^[^./]|\.node$/ }, async ({ path, kind, importer, resolveDir, pluginData }) => {
-        if (kind === 'entry-point' || pluginData === true || isBuiltin(path)) return undefined;
+        if (pluginData === true || isBuiltin(path)) return undefined;
         const found = await hooks.resolve(path, { kind, importer, resolveDir, pluginData: true });
         const packageFolder = /^.*[\\/]node_modules[\\/](@[^\\/]+[\\/])?[^\\/]+/.exec(found.path)?.[0];
         const native = found.path.endsWith('.node');

@@ -1,4 +1,4 @@
-/** Loads a user's module once for each state of its files, however many jobs use it. */
+/** Compiles a user's module once for each state of its files, however many jobs use it. */
 import { createHash, randomUUID } from 'node:crypto';
 import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
@@ -10,11 +10,8 @@ export type Exports = Record<string, unknown>;
 
 export interface CompiledModule {
   fingerprint: string;
-  /** Runs the module's top level, unless it has already run without an error. */
+  /** Runs the module's top level, with variables of its own each time. */
   evaluate(): Promise<Exports>;
-  /** A copy of the module that nobody else is using. Node never frees a module, so give it back to `spareCopies`. */
-  takeCopy(): Promise<Exports>;
-  readonly spareCopies: Exports[];
 }
 
 interface Cached extends CompiledModule {
@@ -76,27 +73,27 @@ async function compile(entry: string): Promise<Cached> {
     parts.push(stamp);
   }
 
-  let exports: Promise<Exports> | undefined;
-  const evaluate = (): Promise<Exports> =>
-    (exports ??= run(code).catch((error: unknown) => {
-      // A failure is not kept, since its cause (a missing data file, say) may go.
-      exports = undefined;
+  let topLevel: Promise<() => Promise<Exports>> | undefined;
+  const evaluate = async (): Promise<Exports> => {
+    topLevel ??= importScript(code).catch((error: unknown) => {
+      // A failure is not kept, since its cause (a package that is not built yet, say) may go.
+      topLevel = undefined;
       throw error;
-    }));
-  const spareCopies: Exports[] = [];
-  const takeCopy = async (): Promise<Exports> => spareCopies.pop() ?? run(code);
-  return { stamps, fingerprint: digest(parts.sort().join('\n')), evaluate, takeCopy, spareCopies };
+    });
+    return (await topLevel)();
+  };
+  return { stamps, fingerprint: digest(parts.sort().join('\n')), evaluate };
 }
 
 /** By way of a file, since Node applies no source map to a `data:` URL. */
-async function run(code: string): Promise<Exports> {
+async function importScript(code: string): Promise<() => Promise<Exports>> {
   const path = join(tmpdir(), `stepwell-${randomUUID()}.mjs`);
   // The script begins by deleting itself, in case it goes on to hang and its thread is killed.
   const tidy = `process.getBuiltinModule('fs').rmSync(${JSON.stringify(path)});`;
   writeFileSync(path, tidy + code, { flag: 'wx', mode: 0o600 });
   process.setSourceMapsEnabled(true);
   try {
-    return (await import(pathToFileURL(path).href)) as Exports;
+    return ((await import(pathToFileURL(path).href)) as { default: () => Promise<Exports> }).default;
   } finally {
     rmSync(path, { force: true });
   }

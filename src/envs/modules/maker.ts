@@ -31,7 +31,6 @@ export class Maker {
     readonly make: (slots: number) => unknown,
     readonly request: EnvRequest,
     readonly cursor: Cursor,
-    private readonly onClosed?: (instance: unknown) => void,
   ) {}
 
   /** A copy for each reset, since an environment may change what it is given. */
@@ -42,13 +41,6 @@ export class Maker {
 
   /** Never throws or rejects: the instance's episodes are over, so a failure here is worth one warning and no more. */
   close(instance: unknown, timeoutMs = CLOSE_TIMEOUT_MS): Promise<void> | undefined {
-    const closing = this.#close(instance, timeoutMs);
-    if (closing) return closing.then(() => this.onClosed?.(instance));
-    this.onClosed?.(instance);
-    return undefined;
-  }
-
-  #close(instance: unknown, timeoutMs: number): Promise<void> | undefined {
     const warn = (error: unknown): void => {
       if (!this.#warned) console.error(`${this.request.env} failed in close: ${causeOf(error).message}`);
       this.#warned = true;

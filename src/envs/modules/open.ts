@@ -9,7 +9,7 @@ import { show } from '../show.js';
 import { parseSpace } from '../space-schema.js';
 import { withDeadline } from './deadline.js';
 import { Breach, causeOf, lateMessage } from './faults.js';
-import { compileModule, type CompiledModule, type Exports } from './load.js';
+import { compileModule, type Exports } from './load.js';
 import { instanceOf, Maker, NO_TICKET } from './maker.js';
 import { MultiAgent } from './multi-agent.js';
 import { SingleAgent } from './single-agent.js';
@@ -37,6 +37,10 @@ export const openModule: OpenEnv = async (request, cursor) => {
     return taken;
   };
   const make = vectorised ? (slots: number) => vectorOf(declared, slots) : () => takeSpare() ?? factory();
+  const makeFromCopy = async (slots: number): Promise<unknown> => {
+    const own: unknown = await factoryOf(await compiled.evaluate(), request)();
+    return vectorised ? vectorOf(own, slots) : own;
+  };
   const sharedMaker = new Maker(make, request, cursor);
   const close = async (): Promise<void> => sharedMaker.close(takeSpare());
 
@@ -50,7 +54,7 @@ export const openModule: OpenEnv = async (request, cursor) => {
       throw new InputError(`${request.env} has both possibleAgents and vector. A vectorised module has one agent.`);
     }
     const create = (state: GroupState, { freshInstance, ownCopy, ownProcess }: Isolation): VectorEnv => {
-      const maker = ownCopy ? makerOfCopies(compiled, vectorised, request, cursor) : sharedMaker;
+      const maker = ownCopy ? new Maker(makeFromCopy, request, cursor) : sharedMaker;
       if (vectorised && !freshInstance && !ownProcess) return new VectorGroup(state, maker);
       const protocol = vectorised
         ? new Vectorised(state, maker, 1)
@@ -66,22 +70,6 @@ export const openModule: OpenEnv = async (request, cursor) => {
 
 function vectorOf(declared: unknown, slots: number): unknown {
   return (declared as { vector(size: number): unknown }).vector(slots);
-}
-
-/** Makes each instance from a copy of the module that is its own for as long as it lives. */
-function makerOfCopies(compiled: CompiledModule, vectorised: boolean, request: EnvRequest, cursor: Cursor): Maker {
-  const copies = new Map<unknown, Exports>();
-  const make = async (slots: number): Promise<unknown> => {
-    const copy = await compiled.takeCopy();
-    const made = await factoryOf(copy, request)();
-    const instance = await (vectorised ? vectorOf(made, slots) : made);
-    copies.set(instance, copy);
-    return instance;
-  };
-  return new Maker(make, request, cursor, (instance) => {
-    if (copies.has(instance)) compiled.spareCopies.push(copies.get(instance)!);
-    copies.delete(instance);
-  });
 }
 
 /**
