@@ -112,13 +112,11 @@ class Client:
         self._api = Api(scheduler, token)
         self._api.json("GET", "cluster")
 
-    def submit(self, env: str, policy: File | Sequence[File], *, episodes: int, **settings: Any) -> Job:
-        """Starts a job on ONNX files or "random", and does not wait for it."""
-        paths = dict.fromkeys(map(os.fspath, [policy] if isinstance(policy, str | os.PathLike) else policy))
-        stems = [Path(path).stem for path in paths]
-        names = [stem if stems.count(stem) == 1 else path for stem, path in zip(stems, paths, strict=True)]
-        policies = [self._upload_file(path, name) for path, name in zip(paths, names, strict=True)]
-        submission = {"settings": _settings(env=env, episodes=episodes, **settings), "policies": policies}
+    def submit(self, env: str, policy: File | Sequence[File], **settings: Any) -> Job:
+        """Starts a job of `episodes` or `seeds` on ONNX files or "random", and does not wait for it."""
+        if settings.get("seeds") is not None:
+            settings.setdefault("episodes", len(settings["seeds"]))
+        submission = {"settings": self._settings(env, settings), "policies": self._upload_files(_listed(policy))}
         return self.job(self._api.json("POST", "jobs", submission)["id"])
 
     def job(self, id: str) -> Job:
@@ -126,8 +124,7 @@ class Client:
 
     def describe(self, env: str, **settings: Any) -> Seat:
         """The first seat's spaces, for building a network. The environment need not be installed in this Python."""
-        with self._open(_RANDOM, _settings(env=env, **settings | {"envs": 1, "steps": 1})) as stream:
-            return stream.seats[0]
+        return self._describe(self._settings(env, settings))
 
     def open_stream(
         self,
@@ -147,15 +144,15 @@ class Client:
             outputs: For a module, as for `stepwell.export`.
             initial_state: For a recurrent module, as for `stepwell.export`.
         """
-        given = _settings(env=env, envs=envs, steps=steps, **settings)
+        given = self._settings(env, {"envs": envs, "steps": steps, **settings})
         if isinstance(policy, str | os.PathLike):
             if outputs is not None or initial_state is not None:
                 raise InputError("outputs and initial_state are for PyTorch modules. A file has a sidecar instead.")
-            stream = self._open(self._upload_file(policy, Path(policy).stem), given)
+            stream = self._open(self._upload_files([policy])[0], given)
         else:
             with needing_export_extra("A stream of a module"):
                 from ._live import LiveModule
-            live = LiveModule(policy, self.describe(env, **settings), outputs, initial_state)
+            live = LiveModule(policy, self._describe(given), outputs, initial_state)
             stream = self._open(self._upload(live.files(), type(policy).__name__), given, live.weights_of)
         for note in stream.notes:
             _log.warning("Stepwell notes: %s", note)
@@ -183,13 +180,39 @@ class Client:
         self._streams.add(stream)
         return stream
 
-    def _upload_file(self, path: File, name: str) -> Mapping[str, str]:
-        return _RANDOM if path == "random" else self._upload(files_of(path), name)
+    def _describe(self, settings: Mapping[str, Any]) -> Seat:
+        with self._open(_RANDOM, {**settings, "envs": 1, "steps": 1}) as stream:
+            return stream.seats[0]
+
+    def _settings(self, env: str, given: Mapping[str, Any]) -> dict[str, Any]:
+        """As the scheduler spells them. It is the one that checks them."""
+        settings = {re.sub("_(.)", lambda found: found[1].upper(), name): value for name, value in given.items()}
+        if opponents := settings.pop("opponents", None):
+            if not isinstance(opponents, Mapping):
+                raise InputError(f'Expected opponents by seat, such as {{"blue_*": "old.onnx"}}, got {opponents!r}.')
+            settings["opponents"] = [
+                {"seats": seats, "choices": self._choices(one)} for seats, one in opponents.items()
+            ]
+        return {"env": env} | {name: value for name, value in settings.items() if value is not None}
+
+    def _choices(self, listed: Any) -> list[Mapping[str, Any]]:
+        choices = [one if isinstance(one, Mapping) else {"policy": one} for one in _listed(listed)]
+        if any(set(one) - {"weight"} != {"policy"} for one in choices):
+            raise InputError(f'Expected each opponent to be a file or {{"policy": FILE, "weight": 2}}, got {listed!r}.')
+        models = self._upload_files([one["policy"] for one in choices])
+        return [{**model, "weight": one.get("weight", 1)} for model, one in zip(models, choices, strict=True)]
+
+    def _upload_files(self, paths: Sequence[File]) -> list[Mapping[str, str]]:
+        """Each is named by its stem, or by its path where that is shared."""
+        stems = [Path(path).stem for path in paths]
+        return [
+            _RANDOM if path == "random" else self._upload(files_of(path), stem if stems.count(stem) == 1 else str(path))
+            for path, stem in zip(paths, stems, strict=True)
+        ]
 
     def _upload(self, files: Mapping[str, Array], name: str) -> Mapping[str, str]:
         return {"name": name, **self._api.json("POST", "policies", encode({"type": "files"}, files))}
 
 
-def _settings(**given: Any) -> dict[str, Any]:
-    """As the scheduler spells them. It is the one that checks them."""
-    return {re.sub("_(.)", lambda m: m[1].upper(), name): value for name, value in given.items() if value is not None}
+def _listed(given: Any) -> list[Any]:
+    return [given] if isinstance(given, str | os.PathLike | Mapping) else list(given)

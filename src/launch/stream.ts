@@ -15,6 +15,7 @@ import { connect, type ConnectOptions } from './connect.js';
 import { LearnerLink } from './learner-link.js';
 import { startLocalServer, type LocalServerOptions } from './local-server.js';
 import { Owner } from './owner.js';
+import { readOpponents } from './prepare.js';
 
 /** Without `scheduler`, a server is started on this machine, and lasts as long as the stream. */
 export type StreamOptions = Partial<ConnectOptions> & LocalServerOptions;
@@ -36,18 +37,21 @@ export interface Fragment {
 
 /** @throws InputError when the settings are not valid, or the environment and the policy do not fit. */
 export async function openStream(
-  { policy, ...settings }: StreamJob,
+  { policy, opponents, ...given }: StreamJob,
   options: StreamOptions = {},
 ): Promise<TrainingStream> {
-  validate(streamJobSchema, settings, 'The stream');
+  validate(streamJobSchema, given, 'The stream');
   const bundle = policy === 'random' ? undefined : await readBundle(policy);
+  const bundles = new Map(bundle && [[bundle.hash, bundle]]);
+  const settings = { ...given, opponents: await readOpponents(opponents, bundles) };
   const owner = new Owner();
   try {
-    const { scheduler, token: given } = options;
+    const { scheduler } = options;
     const { client, token } = await connect(
-      scheduler ? { scheduler, token: given } : owner.own(await startLocalServer(options)),
+      scheduler ? { ...options, scheduler } : owner.own(await startLocalServer(options)),
     );
-    if (bundle) await client.putPolicy(bundle.hash, packBundle(bundle));
+    for (const [hash, one] of bundles)
+      if (!(await client.hasPolicy(hash))) await client.putPolicy(hash, packBundle(one));
     const link = owner.own(new LearnerLink(await openUpgraded(client.url, token, 'streams')));
     const named = { name: basename(policy, '.onnx'), hash: bundle?.hash ?? policy };
     const { header } = await link.ask({ type: 'open', wire: WIRE_VERSION, settings, policy: named });

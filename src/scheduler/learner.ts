@@ -3,7 +3,7 @@ import type { Duplex } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import { WAITING_MS, type FromLearner, type ToLearner } from '../api/stream-protocol.js';
 import { errorFromData, errorToData, InputError, StepwellError } from '../core/errors.js';
-import { policyRefSchema, streamJobSchema, timeoutsOf, toStreamSettings } from '../core/job.js';
+import { modelsOf, policyRefSchema, streamJobSchema, timeoutsOf, toStreamSettings } from '../core/job.js';
 import { validate } from '../core/validate.js';
 import { packBundle } from '../policy/bundle.js';
 import { Weights } from '../policy/weights.js';
@@ -80,16 +80,18 @@ export class Learner {
     }
     const settings = toStreamSettings(validate(streamJobSchema, given, 'The stream'));
     const { name, hash } = validate(policyRefSchema, policy, "The stream's policy");
-    const random = hash === 'random';
-    if (!random && !(await data.policies.has(hash))) throw new InputError(`Policy ${hash} has not been uploaded.`);
-    const weights = random ? undefined : Weights.of(await buffer(data.policies.open(hash)));
+    const policies = [{ name, hash }];
+    for (const model of modelsOf({ settings, policies })) {
+      if (!(await data.policies.has(model.hash))) throw new InputError(`Policy ${model.name} has not been uploaded.`);
+    }
+    const weights = hash === 'random' ? undefined : Weights.of(await buffer(data.policies.open(hash)));
     const id = newJobId();
     const stream = new Stream(id, settings.stream!, weights, {
       send: (message) => this.#answer(message),
       onFragment: (round) => trace.delivered(round),
       fail: (error) => void dispatch.end('failed', error),
     });
-    const dispatch = await scheduler.start({ id, settings, policies: [{ name, hash }] }, data.runDir(id), stream);
+    const dispatch = await scheduler.start({ id, settings, policies }, data.runDir(id), stream);
     const { traces } = dispatch.job;
     const trace = new StreamTrace(
       {

@@ -4,7 +4,7 @@ import type { FromLease, Incident, ToLease } from '../api/stream-protocol.js';
 import { openUpgraded } from '../api/upgrade.js';
 import { describeFailure } from '../core/episodes.js';
 import { errorToData, InputError, StepwellError } from '../core/errors.js';
-import type { StreamSettings } from '../core/job.js';
+import type { Settings, StreamSettings } from '../core/job.js';
 import { MAX_SEED } from '../core/seeds.js';
 import { didYouMean } from '../core/suggest.js';
 import { byteLengthOf, type Tensor } from '../core/tensors.js';
@@ -13,6 +13,7 @@ import type { Lineup } from '../rollout/cast.js';
 import { FragmentOutput } from '../rollout/fragment-output.js';
 import type { GroupView, Output } from '../rollout/group.js';
 import { Rollout, type RolloutOptions } from '../rollout/rollout.js';
+import { seatingOf } from '../rollout/seats.js';
 import { stepLayout } from '../rollout/step-columns.js';
 import { Channel } from '../wire/channel.js';
 import { MAX_MESSAGE_BYTES, packMessage } from '../wire/message.js';
@@ -28,6 +29,7 @@ export interface LeaseOptions extends Omit<RolloutOptions, 'attempts' | 'createO
   task: Task & { kind: 'lease' };
   ticket: number;
   stream: StreamSettings;
+  opponents: Settings['opponents'];
   scheduler: string;
   token: string;
   inference: VersionedInference;
@@ -36,13 +38,14 @@ export interface LeaseOptions extends Omit<RolloutOptions, 'attempts' | 'createO
 }
 
 /** @throws InputError for a stream that no worker could run. */
-export function assertCanStream(source: EnvSource, { ownProcess }: Isolation, stream: StreamSettings): void {
+export function assertCanStream(source: EnvSource, { ownProcess }: Isolation, settings: Settings): void {
+  const stream = settings.stream!;
   if (ownProcess && !source.hosted && stream.envs > 1) {
     throw new InputError(
       'Instances of this module share state, so several cannot step side by side. Move its variables into its function.',
     );
   }
-  const layout = seatsOf(source, stream).flatMap((seat) => stepLayout(source.agents[seat]!));
+  const layout = seatsOf(source, stream, settings.opponents).flatMap((seat) => stepLayout(source.agents[seat]!));
   const rowBytes = layout.reduce(
     (sum, { storage, shape }) => sum + byteLengthOf({ name: '', dtype: storage, shape }) + 4,
     0,
@@ -55,13 +58,17 @@ export function assertCanStream(source: EnvSource, { ownProcess }: Isolation, st
   );
 }
 
-/** The indexes of the agents that learn. @throws InputError for a name that the environment does not have. */
-function seatsOf({ agents }: EnvSource, { seats }: StreamSettings): number[] {
-  const names = agents.map(({ name }) => name);
-  const unknown = seats?.find((seat) => !names.includes(seat));
-  if (unknown === undefined) return (seats ?? names).map((seat) => names.indexOf(seat));
+/** The indexes of the agents that learn. @throws InputError for a name that is no agent's, or an opponent's. */
+function seatsOf(source: EnvSource, { seats }: StreamSettings, opponents: Settings['opponents']): number[] {
+  const names = source.agents.map(({ name }) => name);
+  const { sides } = seatingOf(source, { name: 'random', hash: 'random' }, { opponents });
+  const own = names.filter((_, agent) => !sides.some(({ agents }) => agents.includes(agent)));
+  const odd = seats?.find((seat) => !own.includes(seat));
+  if (odd === undefined) return [...new Set(seats ?? own)].map((seat) => names.indexOf(seat));
   throw new InputError(
-    `The environment has no agent ${unknown}.${didYouMean(unknown, names)} Its agents are ${names.join(', ')}.`,
+    names.includes(odd)
+      ? `An opponent plays ${odd}, so it cannot learn. The learner's agents are ${own.join(', ')}.`
+      : `The environment has no agent ${odd}.${didYouMean(odd, names)} Its agents are ${names.join(', ')}.`,
   );
 }
 
@@ -83,7 +90,7 @@ export class Lease {
   #closed = false;
 
   constructor(private readonly options: LeaseOptions) {
-    this.#seats = seatsOf(options.source, options.stream);
+    this.#seats = seatsOf(options.source, options.stream, options.opponents);
     this.#blockEpisodes = Math.max(4096, 2 * options.stream.envs);
   }
 
@@ -129,6 +136,8 @@ export class Lease {
         await this.#versions!.switchTo(message.hash, message.version);
         return this.#send({ type: 'switched' });
       case 'retire':
+        // An opponent may be the very file that the learner began with.
+        if (this.options.opponents?.some(({ choices }) => choices.some(({ hash }) => hash === message.hash))) return;
         return this.#versions!.retire(message.hash);
     }
   }
@@ -136,7 +145,7 @@ export class Lease {
   async #begin({ round, granted, block, version, hash }: ToLease & { type: 'begin' }): Promise<void> {
     const lineup = (this.#lineup = await this.options.loadLineup(hash));
     if (this.#closed) return;
-    const learners = lineup.players.filter(({ served }) => served?.hash === hash);
+    const learners = lineup.players.filter(({ served, opponent }) => served && opponent === undefined);
     if (learners.length > 0) this.#versions = new LiveVersions(this.options.inference, learners, version);
     this.#block = block;
     this.#grant(granted);

@@ -96,7 +96,7 @@ export class ThreadJob {
       const found = crash
         ? unprobed({ ...settings, source }, crash)
         : await probeEnv({ ...settings, source, inference, ticket });
-      if (settings.stream) (await import('./lease.js')).assertCanStream(source, found.isolation, settings.stream);
+      if (settings.stream) (await import('./lease.js')).assertCanStream(source, found.isolation, settings);
       return {
         ...found,
         fingerprint: source.fingerprint,
@@ -178,7 +178,12 @@ export class ThreadJob {
       const { cost, isolation } = job.probe!;
       return new Lease({
         ...{ task, ticket, source, isolation, inference, recorder: this.#recorder },
-        ...{ seed: settings.seed, maxSteps: settings.maxSteps, stream: settings.stream! },
+        ...{
+          seed: settings.seed,
+          maxSteps: settings.maxSteps,
+          stream: settings.stream!,
+          opponents: settings.opponents,
+        },
         scheduler: config.scheduler!,
         token: config.token,
         plan: planGroups(source, cost, isolation, { slots: task.envs, envsPerHost: settings.envsPerHost }),

@@ -117,6 +117,14 @@ class LocalServer(unittest.TestCase):
         fragment = next(self.open("./turns.mjs", envs=1, steps=5))
         self.assertEqual({name: seat.episode_return[0] for name, seat in fragment.seats.items()}, {"x": 1, "o": -1})
 
+    def test_opponents_are_drawn_for_each_episode_and_stay_frozen(self):
+        stream = self.open(
+            "./duel.mjs", opponents={"o": [CONSTANT, {"policy": EXTERNAL, "weight": 2}]}, envs=8, steps=8
+        )
+        stream.publish({"k": np.float32([3])})
+        fragment = next(stream)
+        self.assertEqual([[*fragment.seats], {*fragment.action.flat}, {*fragment.reward.flat}], [["x"], {3}, {0, 7}])
+
     def test_a_job_gives_its_summary_and_episodes(self):
         job = self.client.submit("./three.mjs", [Path(EXTERNAL), CONSTANT], episodes=np.int64(900), max_steps=2)
         summary = job.wait()

@@ -17,6 +17,17 @@ const TURNS = `export default () => {
       : { observations: { x: [5, 0, 0, 0], o: [5, 0, 0, 0] }, rewards: { x: 1, o: -1 }, terminations: { x: true, o: true } },
   };
 };`;
+/** Each player's reward is the other's action. */
+const DUEL = `export default () => {
+  const observations = { x: [0, 0, 0, 0], o: [0, 0, 0, 0] };
+  return {
+    possibleAgents: ['x', 'o'],
+    observationSpace: { type: 'box', shape: [4] },
+    actionSpace: { type: 'box', shape: [1] },
+    reset: () => ({ observations }),
+    step: ({ x, o }) => ({ observations, rewards: { x: o[0], o: x[0] }, terminations: { x: true, o: true } }),
+  };
+};`;
 export const envs = folder({
   'three.mjs': boxed({ length: '3' }),
   'slow.mjs': boxed({ length: '1e9', async: true, onStep: 'await new Promise((go) => setTimeout(go, 2));' }),
@@ -28,6 +39,7 @@ export const envs = folder({
   'doomed.mjs': boxed({ onStep: "if (step === 1) throw new Error('fell');" }),
   'broken.mjs': boxed({ onReset: "throw new Error('no level');" }),
   'turns.mjs': TURNS,
+  'duel.mjs': DUEL,
 });
 
 /** A policy whose action is its one weight, plus a recurrent count of its steps if it `counts`. */

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { readdirSync } from 'node:fs';
+import { copyFileSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { after, before, test } from 'node:test';
 import { openStream } from '../../dist/index.js';
@@ -157,6 +157,18 @@ test("only the learner's seats enter its data, with the rewards of their own mov
     [0, 0, 0, 1, 0],
   ]);
   assert.deepEqual(finals(seats.o, 0), { 3: 5 });
+});
+
+test('an opponent that began as the learner stays frozen, and is in no fragment', async (t) => {
+  const job = { env: './duel.mjs', policy: constant(100), envs: 2, steps: 1 };
+  const stream = await open(t, { ...job, opponents: { x: job.policy } });
+  copyFileSync(constant(-1), job.policy);
+  for (let k = 1; k <= 3; k++) {
+    await stream.publish({ k: new Float32Array([k]) });
+    const { seats } = await stream.next();
+    assert.deepEqual([Object.keys(seats), ...seats.o.action.data, ...seats.o.reward.data], [['o'], k, k, 100, 100]);
+  }
+  await assert.rejects(open(t, { ...job, opponents: { x: 'random' }, seats: ['x'] }), /An opponent plays x/);
 });
 
 test('a stream that cannot run says why instead of waiting', async (t) => {
