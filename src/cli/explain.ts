@@ -3,8 +3,10 @@ import { existsSync } from 'node:fs';
 import type { Command } from 'commander';
 import type { Explanation } from '../analysis/explain/types.js';
 import { InputError } from '../core/errors.js';
+import type { ProfileFlags } from './explain-operators.js';
 import { print, say } from './output.js';
 import { schedulerOption } from './roles.js';
+import { wholeNumber } from './values.js';
 
 export interface RunFlags {
   scheduler: string;
@@ -24,6 +26,17 @@ export function addExplainCommands(program: Command): void {
       if (flags.json) return print(`${JSON.stringify(explanation)}\n`);
       await print((await import('./explain-text.js')).explanationText(explanation, run));
     });
+
+  program
+    .command('profile')
+    .description("time each operator of a policy's forward pass, on this machine")
+    .argument('<file>', 'an ONNX file')
+    .option('--rows <n>', 'the rows of a pass: "stepwell explain" gives those of a run', wholeNumber(1, 2 ** 20), 1)
+    .option('--device <device>', 'cpu, cuda, tensorrt, webgpu…', 'cpu')
+    .option('--json', 'print JSON')
+    .action(async (file: string, flags: ProfileFlags) =>
+      (await import('./explain-operators.js')).printOperators(file, flags),
+    );
 }
 
 /** Whether an argument is a cluster's job rather than a folder. */

@@ -10,6 +10,7 @@ import type { ForwardHeader } from './protocol.js';
 import { countRows, RowReader, sliceRows, withRows, type Rows } from './rows.js';
 import type { Runner } from './runner.js';
 import { causeOf, checkDevice } from './session.js';
+import type { Witness } from './witness.js';
 
 interface Request extends Rows {
   id: number;
@@ -20,7 +21,7 @@ interface Request extends Rows {
 const rounded = (ms: number): number => Math.round(ms * 1000) / 1000;
 
 /** @throws InputError when the requests, which are all alike, do not fit the model. */
-export async function runBatch(runner: Runner, order: BatchOrder): Promise<BatchResult> {
+export async function runBatch(runner: Runner, order: BatchOrder, witness: Witness): Promise<BatchResult> {
   const messages = order.requests.map((buffer) => parseMessage<ForwardHeader>(buffer));
   const { outputs } = messages[0]!.header;
   const places = placesOfInputs(runner.model, messages[0]!.tensors, outputs);
@@ -33,6 +34,7 @@ export async function runBatch(runner: Runner, order: BatchOrder): Promise<Batch
   const passes = await runner.passesFor(requests[0]!.tensors);
 
   const run = async (together: Request[], id: string): Promise<ArrayBuffer[]> => {
+    witness.beforePass();
     const startMs = clockMs();
     const results = await passes.run(together, outputs);
     const batch = {
@@ -40,6 +42,7 @@ export async function runBatch(runner: Runner, order: BatchOrder): Promise<Batch
       rows: countRows(together),
       device: runner.order.device,
       forwardMs: rounded(clockMs() - startMs),
+      evidence: witness.afterPass(runner.order.device, startMs - together[0]!.arrivedMs),
     };
     const reader = new RowReader(results);
     return together.map(({ id, count, arrivedMs }) => {

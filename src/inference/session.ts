@@ -25,6 +25,8 @@ export interface SessionOptions {
   threads?: number;
   /** Writes the optimised model to this path, with its weights beside it. */
   saveAs?: string | undefined;
+  /** Times each operator, until `endProfiling` writes a file whose path starts with this. */
+  profileTo?: string;
 }
 
 /** A graph, ready to run on one device. */
@@ -40,7 +42,10 @@ export class Session {
   }
 
   /** A path is that of a model written by `saveAs`. */
-  static async open(source: GraphSource | string, { device, threads = 1, saveAs }: SessionOptions): Promise<Session> {
+  static async open(
+    source: GraphSource | string,
+    { device, threads = 1, saveAs, profileTo }: SessionOptions,
+  ): Promise<Session> {
     const options: InferenceSession.SessionOptions = {
       executionProviders: providersFor(device),
       intraOpNumThreads: threads,
@@ -49,6 +54,7 @@ export class Session {
       enableMemPattern: false,
       logSeverityLevel: 4,
       ...(saveAs && { optimizedModelFilePath: saveAs }),
+      ...(profileTo && { enableProfiling: true, profileFilePrefix: profileTo }),
       extra: {
         session: {
           // Spinning threads would take the cores that environments step on.
@@ -78,6 +84,10 @@ export class Session {
     } finally {
       Atomics.add(passCount, 0, 1);
     }
+  }
+
+  endProfiling(): void {
+    this.session.endProfiling();
   }
 
   release(): Promise<void> {

@@ -43,6 +43,7 @@ export function bindPolicy(
     outputs,
     feeds,
     heads,
+    convertsLayout: feeds.some((feed) => feed.kind === 'observation' && feed.layout.transpose !== undefined),
     createActor: (agent, agentIndex, fail) => new PolicyActor(plan, agent, agentIndex, fail),
   };
 }
