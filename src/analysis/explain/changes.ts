@@ -58,7 +58,7 @@ function findIn(points: Point[], stage: Stage, worker: string | undefined): Find
     const [beforeMs, afterMs] = [Math.exp(shift.before.level), Math.exp(shift.after.level)];
     const factor = afterMs / beforeMs;
     const addedMs = msPerStep(after!, stage) * (1 - 1 / factor);
-    const stepMs = [...WORKING, STAGE.request].reduce((ms, one) => ms + msPerStep(after!, one), 0);
+    const stepMs = WORKING.reduce((ms, one) => ms + msPerStep(after!, one), msPerStep(before!, STAGE.request));
     if (addedMs < LEAST_SHARE * stepMs) return [];
     const cause = causeOfSlowdown({ stage, factor, before: before!, after: after! });
     const slowing = wallMsOf(after!) / after!.steps / (wallMsOf(before!) / before!.steps);

@@ -68,10 +68,13 @@ function cpu({ stage, after, place, pair, accounts }: Case): Cause | undefined {
   if (accounts(wasMhz / mhz)) {
     return { kind: 'cpu-throttling', evidence: `the CPU ran at ${whole(mhz)} MHz, against ${whole(wasMhz)}` };
   }
-  const [was, is] = pair(`${place}.delayShare`);
-  const interruptible = levelOf(after, stage)! >= INTERRUPTIBLE_MS;
-  if (!interruptible || !accounts((1 - was) / (1 - is))) return undefined;
-  const evidence = `${RUNNER[place]} waited for a core ${percent(is)} of its time, against ${percent(was)}`;
+  // A request passes between sleeping threads, each of which may wait far longer for a core than it then works.
+  const handedOn = stage === STAGE.request || stage === STAGE.queue;
+  const runner = handedOn ? 'worker' : place;
+  const [was, is] = pair(`${runner}.delayShare`);
+  const interrupted = levelOf(after, stage)! >= INTERRUPTIBLE_MS && accounts((1 - was) / (1 - is));
+  if (!(handedOn ? is - was >= 0.15 : interrupted)) return undefined;
+  const evidence = `${RUNNER[runner]} waited for a core ${percent(is)} of its time, against ${percent(was)}`;
   return { kind: 'cpu-contention', evidence };
 }
 

@@ -76,10 +76,11 @@ class Series {
       if (this.#across(at, Math.min(0.25, narrow)).rise / rise >= SHARPNESS) found.set(at, rise);
     }
     const edges = [...found].map(([at, rise]) => ({ at, rise })).sort((a, b) => a.at - b.at);
-    // Two cuts of one edge have nothing between them that differs from both sides.
+    // Two cuts of one edge have between them only the sample that straddles it, or nothing that differs from beyond.
     return edges.filter(({ at, rise }, index) => {
       const previous = edges[index - 1];
       if (!previous || previous.rise * rise < 0) return true;
+      if (at - previous.at <= 2) return false;
       const beyond = this.#across(at, 1).after.level;
       return Math.abs(beyond - this.#stretch(previous.at, at).level) >= LEAST_JUMP;
     });
@@ -123,7 +124,7 @@ class Series {
       onset: blocks[first]!.from,
       until: undefined,
       before: { from: blocks[0]!.from, to: blocks[first + ends - 1]!.to, level: base },
-      after: { from: blocks[last - ends]!.from, to, level: base + rise },
+      after: { from: blocks[last - ends]!.from, to, level: Math.max(base + rise, levels.at(-1)!) },
     };
   }
 
