@@ -8,9 +8,9 @@ import { availableParallelism } from 'node:os';
 import { fileURLToPath } from 'node:url';
 
 /** Each has a session of its own, since Linux may share the cores out by session. Gives what stops them sooner. */
-export function startNeighbours(seconds, count = 2 * availableParallelism()) {
+export function startNeighbours(seconds) {
   const loop = `while ((SECONDS < ${Math.ceil(seconds)})); do :; done`;
-  const children = Array.from({ length: count }, () =>
+  const children = Array.from({ length: 2 * availableParallelism() }, () =>
     spawn('bash', ['-c', loop], { detached: true, stdio: 'ignore' }),
   );
   return () => children.forEach((child) => child.kill('SIGKILL'));

@@ -42,6 +42,7 @@ export class StepTimer {
   #sampledMs = 0;
   #envMs = 0;
   #endMs = 0;
+  #sendingMs = 0;
   #idleAtSendMs = 0;
   /** How long the thread worked on other things while this step's requests were out. */
   #busyMs = 0;
@@ -103,7 +104,9 @@ export class StepTimer {
 
   noteSent(): void {
     this.#idleAtSendMs = performance.nodeTiming.idleTime;
-    this.#meter.worked(this.#stages.request, performance.now());
+    const nowMs = performance.now();
+    this.#sendingMs = nowMs - this.#packedMs;
+    this.#meter.worked(this.#stages.request, nowMs);
     this.#suspend(this.#stages.forward);
   }
 
@@ -113,7 +116,8 @@ export class StepTimer {
     const { request, forward, queue } = this.#stages;
     this.#waiting = false;
     this.#sampleMs = performance.now();
-    this.#busyMs = this.#sampleMs - this.#packedMs - (performance.nodeTiming.idleTime - this.#idleAtSendMs);
+    const idleMs = performance.nodeTiming.idleTime - this.#idleAtSendMs;
+    this.#busyMs = this.#sampleMs - this.#packedMs - this.#sendingMs - idleMs;
     let waitedMs = this.#meter.resume(this.#sampleMs);
     let last: Team | undefined;
     for (const cast of this.group.casts.values()) {
@@ -287,10 +291,11 @@ export class StepTimer {
     if (this.group.shardOf[slot]) watch.offer({ ...call, first: this.#first, record: this.#describe(slot) });
   }
 
-  /** The request's time on the wire. A reply that lay unread while the thread was busy is not the request's fault. */
+  /** The request's sending and travel. A reply that lay unread while the thread was busy is not the request's fault. */
   #transitMs({ sentMs, reply }: Team): number {
     const { receivedMs, batch } = reply!;
-    return Math.max(0, receivedMs - sentMs - batch.queueMs - batch.forwardMs - this.#busyMs);
+    const outsideMs = receivedMs - sentMs - batch.queueMs - batch.forwardMs;
+    return Math.max(0, outsideMs - this.#busyMs, Math.min(outsideMs, this.#sendingMs));
   }
 
   #describe(slot: number): StepRecord {

@@ -35,6 +35,7 @@ export class JobTraces {
   #capture: Capture | undefined;
   #captures = 0;
   #finished = false;
+  #saving = Promise.resolve();
 
   constructor(
     private readonly job: { id: string; start: number; settings: Settings; policies: readonly PolicyRef[] },
@@ -53,7 +54,10 @@ export class JobTraces {
       loads.map(({ hash, durationMs, parts }) => ({
         policy: nameOf(hash),
         ms: durationMs,
-        parts: parts.map(({ name, durationMs: ms }) => ({ name, ms })),
+        parts: [...new Set(parts.map(({ name }) => name))].map((name) => ({
+          name,
+          ms: parts.reduce((ms, part) => ms + (part.name === name ? part.durationMs : 0), 0),
+        })),
       })),
     );
     const children = loads.map(({ hash, agoMs, durationMs, parts }): SpanTree => {
@@ -93,12 +97,14 @@ export class JobTraces {
     this.#timings.add(report);
     this.#unsaved.timings ||= report.timings !== undefined;
     this.#capture?.add(report.captured);
-    for (const trace of report.traces) {
-      const kept = this.#kept.get(trace.kind) ?? [];
-      if (kept.length === KEPT_PER_KIND && trace.rank <= kept.at(-1)!.rank) continue;
-      this.#kept.set(trace.kind, [...kept, trace].sort((a, b) => b.rank - a.rank).slice(0, KEPT_PER_KIND));
-      this.#unsaved.steps = true;
-    }
+    for (const trace of report.traces) this.keep(trace);
+  }
+
+  keep(trace: KeptTrace): void {
+    const kept = this.#kept.get(trace.kind) ?? [];
+    if (kept.length === KEPT_PER_KIND && trace.rank <= kept.at(-1)!.rank) return;
+    this.#kept.set(trace.kind, [...kept, trace].sort((a, b) => b.rank - a.rank).slice(0, KEPT_PER_KIND));
+    this.#unsaved.steps = true;
   }
 
   /** Keeps every step that the request covers, and resolves when they are in the folder. */
@@ -114,23 +120,19 @@ export class JobTraces {
     return steps > 0 ? { ...result, steps, file: `${TRACES}/${name}` } : result;
   }
 
-  async checkpoint(): Promise<void> {
-    const { steps, timings } = this.#unsaved;
-    const { start } = this.job;
-    this.#unsaved.steps = this.#unsaved.timings = false;
-    const lines = [...this.#kept.values()].flat().map(({ line }) => line);
-    await Promise.all([
-      steps && this.folder.saveFile(TRACES, `steps-${start}.jsonl`, lines.join('')),
-      timings && this.folder.saveFile(TIMINGS, `start-${start}.json`, this.#timings.serialise()),
-    ]);
+  /** One at a time, so that an earlier state never replaces a later one, and none once the job has finished. */
+  checkpoint(): Promise<void> {
+    if (this.#finished) return this.#saving;
+    const save = (): Promise<void> => this.#save();
+    return (this.#saving = this.#saving.then(save, save));
   }
 
   /** Writes the job's own trace. `exported` resolves when the collector has it, or is known to be silent. */
   async finish(error: string | undefined): Promise<{ exported?: Promise<void> }> {
     const { id, start, settings } = this.job;
     if (settings.trace === 'off') return {};
+    const saved = Promise.all([this.checkpoint(), this.#capture?.end()]);
     this.#finished = true;
-    await this.#capture?.end();
     const spans = buildSpans({
       name: SPAN.job,
       service: SERVICE.scheduler,
@@ -141,9 +143,20 @@ export class JobTraces {
       children: this.#spans,
       error,
     });
-    await Promise.all([this.checkpoint(), this.folder.saveFile(TRACES, `job-${start}.jsonl`, toJsonLine(spans))]);
+    await Promise.all([saved, this.folder.saveFile(TRACES, `job-${start}.jsonl`, toJsonLine(spans))]);
     const collector = Collector.open(settings.otlp, this.log);
     return { exported: collector?.send(spans).then(() => collector.close()) };
+  }
+
+  async #save(): Promise<void> {
+    const { steps, timings } = this.#unsaved;
+    const { start } = this.job;
+    this.#unsaved.steps = this.#unsaved.timings = false;
+    const lines = [...this.#kept.values()].flat().map(({ line }) => line);
+    await Promise.all([
+      steps && this.folder.saveFile(TRACES, `steps-${start}.jsonl`, lines.join('')),
+      timings && this.folder.saveFile(TIMINGS, `start-${start}.json`, this.#timings.serialise()),
+    ]);
   }
 }
 

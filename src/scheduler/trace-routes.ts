@@ -17,7 +17,7 @@ export function traceRoutes(app: App, { scheduler, data }: RouteContext): void {
   };
   app.get('/jobs/:id/explain', { schema: explanation }, async ({ params: { id }, query }) => {
     const dir = data.existingRunDir(id);
-    await scheduler.activeJobs.find((job) => job.id === id)?.checkpoint();
+    await scheduler.activeJobs.find((job) => job.id === id)?.traces.checkpoint();
     return explain(dir, query);
   });
 

@@ -30,13 +30,15 @@ const LEAST_DRIFT = Math.log(1.5);
 /** A jump this large needs only a few steps before it and a moment after, since no noise looks like it. */
 const PLAIN_JUMP = Math.log(8);
 /** A level must hold for this share of the run, or this long. */
-const HOLD = { share: 0.12, ms: 10_000 };
+const HOLD = { share: 0.12, samples: 10, ms: 10_000 };
 /** And whatever the run's length, for this much. */
 const LEAST_STEPS = 12;
 const LEAST_MS = { plain: 20, subtle: 300 };
-/** A jump makes this share of its rise at once. */
-const SHARPNESS = 0.7;
+/** A jump makes this share of its rise at once. In levels alone, a steep drift's start would pass for one. */
+const SHARPNESS = { level: 0.7, ms: 0.55 };
+const CLOSE_SAMPLES = 3;
 const DRIFT_BLOCKS = 16;
+const LEAST_DRIFT_BLOCKS = 3;
 /** A drift's rise is at least this many times the scatter round its line. */
 const DRIFT_CLARITY = 5;
 
@@ -67,13 +69,19 @@ class Series {
   edges(): { at: number; rise: number }[] {
     const found = new Map<number, number>();
     for (let near = 1; near < this.samples.length; near++) {
-      const rough = this.#across(near, 1);
+      const rough = this.#across(near);
       if (Math.abs(rough.rise) < LEAST_JUMP) continue;
       const at = this.#bestCut(rough.before, rough.after);
-      const { rise, before, after } = this.#across(at, 1);
+      const { rise, before, after } = this.#across(at);
       if (Math.abs(rise) < LEAST_JUMP || rise * rough.rise < 0) continue;
-      const narrow = Math.min(this.#weight(before.from, at), this.#weight(at, after.to)) / HOLD.share / 4;
-      if (this.#across(at, Math.min(0.25, narrow)).rise / rise >= SHARPNESS) found.set(at, rise);
+      const close = {
+        before: this.#stretch(Math.max(before.from, at - CLOSE_SAMPLES), at),
+        after: this.#stretch(at, Math.min(after.to, at + CLOSE_SAMPLES)),
+      };
+      const addedMs = (from: Stretch, to: Stretch): number => Math.exp(to.level) - Math.exp(from.level);
+      const added = addedMs(close.before, close.after) / addedMs(before, after);
+      if ((close.after.level - close.before.level) / rise >= SHARPNESS.level && added >= SHARPNESS.ms)
+        found.set(at, rise);
     }
     const edges = [...found].map(([at, rise]) => ({ at, rise })).sort((a, b) => a.at - b.at);
     // Two cuts of one edge have between them only the sample that straddles it, or nothing that differs from beyond.
@@ -81,13 +89,13 @@ class Series {
       const previous = edges[index - 1];
       if (!previous || previous.rise * rise < 0) return true;
       if (at - previous.at <= 2) return false;
-      const beyond = this.#across(at, 1).after.level;
+      const beyond = this.#across(at).after.level;
       return Math.abs(beyond - this.#stretch(previous.at, at).level) >= LEAST_JUMP;
     });
   }
 
   jump(from: number, onset: number, to: number, until: number | undefined): Shift | undefined {
-    const near = this.#across(onset, 1);
+    const near = this.#across(onset);
     const before = this.#stretch(Math.max(from, near.before.from), onset);
     const after = this.#stretch(onset, Math.min(to, near.after.to));
     const end = until ?? this.samples.length;
@@ -96,7 +104,7 @@ class Series {
       Math.min(after.level, this.#stretch(onset, end).level) - Math.max(before.level, this.#stretch(0, onset).level);
     if (rise < LEAST_JUMP || this.#sum('steps', 0, onset) < LEAST_STEPS) return undefined;
     const leastMs = rise >= PLAIN_JUMP ? LEAST_MS.plain : LEAST_MS.subtle;
-    const established = rise >= PLAIN_JUMP || this.#holds(0, onset, 0);
+    const established = rise >= PLAIN_JUMP || this.#holds(0, onset, 0) || this.#sum('ms', 0, onset) >= LEAST_MS.subtle;
     return established && this.#holds(onset, end, leastMs) ? { kind: 'jump', onset, until, before, after } : undefined;
   }
 
@@ -115,9 +123,15 @@ class Series {
         if (fit.scatter < (best?.scatter ?? Infinity)) best = { ...fit, first, last };
       }
     }
-    if (!best || best.last - best.first < 3 || levels.length < DRIFT_BLOCKS / 2) return undefined;
+    if (!best || levels.length < DRIFT_BLOCKS / 2) return undefined;
     const { base, rise, scatter, first, last } = best;
     if (rise < Math.max(LEAST_DRIFT, DRIFT_CLARITY * scatter)) return undefined;
+    if (last - first < LEAST_DRIFT_BLOCKS) {
+      // Too quick for a drift, and too ragged to have been an edge.
+      const cut = blocks[Math.min(blocks.length - 1, (first + last + 1) >> 1)]!.from;
+      const onset = this.#bestCut(this.#stretch(blocks[0]!.from, cut), this.#stretch(cut, to));
+      return this.jump(from, onset, to, to < this.samples.length ? to : undefined);
+    }
     const ends = Math.ceil((last - first) / 5);
     return {
       kind: 'drift',
@@ -134,10 +148,10 @@ class Series {
     return long && ms >= leastMs && this.#sum('steps', from, to) >= LEAST_STEPS;
   }
 
-  /** The levels on either side of a cut, each over `scale` times what a level must hold for. */
-  #across(at: number, scale: number): { before: Stretch; after: Stretch; rise: number } {
+  /** The levels on either side of a cut, each over what a level must hold for. */
+  #across(at: number): { before: Stretch; after: Stretch; rise: number } {
     const enough = (from: number, to: number): boolean =>
-      to - from >= 3 && (this.#weight(from, to) >= scale * HOLD.share || this.#sum('ms', from, to) >= scale * HOLD.ms);
+      (to - from >= HOLD.samples && this.#weight(from, to) >= HOLD.share) || this.#sum('ms', from, to) >= HOLD.ms;
     let [from, to] = [at - 1, at + 1];
     while (from > 0 && !enough(from, at)) from--;
     while (to < this.samples.length && !enough(at, to)) to++;

@@ -1,0 +1,89 @@
+import assert from 'node:assert/strict';
+import { chmodSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { test } from 'node:test';
+import { causeOfSlowdown } from '../../dist/analysis/explain/evidence.js';
+import { findLimit } from '../../dist/analysis/explain/limit.js';
+import { Witness } from '../../dist/inference/witness.js';
+import { Machine } from '../../dist/telemetry/machine.js';
+import { Meter } from '../../dist/telemetry/meter.js';
+import { folder, until } from '../support/cli.js';
+
+function point(stage, ms, signals) {
+  const ratios = Object.fromEntries(Object.entries(signals).map(([name, value]) => [name, [value, 1]]));
+  return { steps: 1, groupSteps: 1, wallMs: { [stage]: ms }, levels: { [stage]: [Math.log(ms), 1] }, signals: ratios };
+}
+
+const causeOf = (stage, before, after) =>
+  causeOfSlowdown({ stage, factor: 3, before: point(stage, 1, before), after: point(stage, 3, after) }).kind;
+
+test('a cause needs a signal that moved enough, in the process that ran the stage', () => {
+  for (const [stage, signal, before, after, expected] of [
+    ['inference.forward', 'batchRows', 100, 280, 'larger-batch'],
+    ['inference.forward', 'batchRows', 100, 130, 'unknown'],
+    ['inference.forward', 'inference.delayShare', 0.05, 0.65, 'cpu-contention'],
+    ['inference.forward', 'inference.delayShare', 0.05, 0.2, 'unknown'],
+    ['inference.forward', 'worker.delayShare', 0.05, 0.65, 'unknown'],
+    ['inference.forward', 'inference.throttledShare', 0, 0.9, 'cpu-throttling'],
+    ['inference.queue', 'inference.loadingShare', 0, 0.9, 'policy-load'],
+    ['inference.queue', 'batchRows', 100, 100, 'queueing'],
+    ['env.step', 'worker.cpuMhz', 3600, 1200, 'cpu-throttling'],
+    ['env.step', 'worker.gcShare', 0.01, 0.6, 'garbage-collection'],
+    ['env.step', 'worker.memoryBytes', 2e8, 9e8, 'memory-growth'],
+    ['env.step', 'inference.memoryBytes', 2e8, 9e8, 'unknown'],
+    ['env.step', 'host.delayShare', 0, 0.7, 'cpu-contention'],
+    ['observation.pack', 'convertsLayout', 1, 1, 'layout-conversion'],
+  ]) {
+    assert.equal(causeOf(stage, { [signal]: before }, { [signal]: after }), expected, `${signal} at ${after}`);
+  }
+});
+
+test('packing that limits a run is called a layout conversion only where it is one', () => {
+  const adviceOf = (signals) =>
+    findLimit({ manifest: { settings: {} }, total: point('observation.pack', 5, signals), durations: {} }).advice;
+  assert.match(adviceOf({ convertsLayout: 1 })[0], /layout conversion/);
+  assert.doesNotMatch(adviceOf({}).join(), /layout/);
+});
+
+for (const [version, groups, stat] of [
+  [1, '4:memory:/x\n2:cpu,cpuacct:/pod/box\n0::/\n', 'sys/fs/cgroup/cpu/pod/cpu.stat'],
+  [2, '0::/pod/box\n', 'sys/fs/cgroup/pod/box/cpu.stat'],
+]) {
+  test(`a quota is read from version ${version} of control groups`, () => {
+    const root = folder({ 'proc/self/cgroup': groups, [stat]: 'nr_periods 100\nnr_throttled 7\n' });
+    const machine = new Machine(root);
+    assert.equal(machine.read(0).throttledShare, 0);
+    writeFileSync(join(root, stat), 'nr_periods 110\nnr_throttled 15\n');
+    assert.equal(machine.read(1000).throttledShare, 0.8);
+  });
+}
+
+test("a GPU's replayed readings travel with its passes, and put their slowing down to heat", async (t) => {
+  const bin = folder({
+    'nvidia-smi': '#!/bin/sh\nwhile cat "$(dirname "$0")/line"; do sleep 0.05; done\n',
+    line: '1980, 61, 0x0000000000000000\n',
+  });
+  chmodSync(join(bin, 'nvidia-smi'), 0o755);
+  process.env.PATH = `${bin}:${process.env.PATH}`;
+  const [witness, meter] = [new Witness(), new Meter(Infinity)];
+  t.after(() => (witness.close(), meter.close()));
+  meter.wake(0);
+  const pointAt = async (mhz, forwardMs) => {
+    const evidence = await until(() => {
+      witness.beforePass();
+      const given = witness.afterPass('cuda', 0);
+      return given?.machine.gpuMhz === mhz && given;
+    }, `a reading of ${mhz} MHz`);
+    meter.seeBatch({ rows: 8, evidence });
+    meter.stages.forward.see(forwardMs, 8);
+    meter.worked(meter.stages.forward, performance.now());
+    meter.stepped('policy', 0, 0, 8);
+    return meter.takePoints()[0];
+  };
+  const before = await pointAt(1980, 1);
+  writeFileSync(join(bin, 'line'), '900, 88, 0x0000000000000020\n');
+  assert.deepEqual(causeOfSlowdown({ stage: 'inference.forward', factor: 2, before, after: await pointAt(900, 2) }), {
+    kind: 'gpu-throttling',
+    evidence: 'the GPU was held down by heat, 900 MHz against 1,980, 88 °C against 61',
+  });
+});
