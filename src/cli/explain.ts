@@ -45,7 +45,7 @@ export function namesJob(run: string, command: Command): boolean {
   if (source === 'cli' && !/^[\w-]+$/.test(run)) {
     throw new InputError(`With --scheduler, give a job's id, not "${run}". "stepwell jobs" lists them.`);
   }
-  return source === 'cli' || (!existsSync(run) && (source === 'env' ? /^[\w-]+$/ : /^job-[0-9a-f]+$/).test(run));
+  return source === 'cli' || (!existsSync(run) && (source === 'env' ? /^[\w-]+$/ : /^job-\w+$/).test(run));
 }
 
 /** Ends a run with what limited it, and with the most notable thing that happened. */

@@ -48,6 +48,7 @@ export type Signal =
   /** The share of its running time that the thread, the host or a pass spent waiting for a core. */
   | `${Place}.delayShare`
   | 'worker.gcShare'
+  | 'inference.mainDelayShare'
   | 'inference.loadingShare'
   | 'groupSize'
   | 'batchRows'
@@ -67,6 +68,8 @@ export interface BatchEvidence {
   freeMs: number;
   /** Whether its lane loaded a policy just before. */
   loading: boolean;
+  /** How long the server's main thread, which every request passes through, has run and waited for a core in all. */
+  main: { ranMs: number; delayMs: number };
   machine: Readings;
 }
 

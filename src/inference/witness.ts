@@ -14,6 +14,7 @@ export class Witness {
   /** Whether the lane has loaded a policy since its last pass. */
   loaded = false;
   readonly #runQueue = new RunQueue();
+  readonly #main = new RunQueue(process.pid);
   readonly #machine = new Machine();
   readonly #gpus = new Map<string, GpuWatch>();
   #startMs = 0;
@@ -44,17 +45,21 @@ export class Witness {
     this.#untold = { passMs: 0, delayMs: 0 };
     this.#toldMs = endMs;
     this.loaded = false;
+    this.#main.read(endMs);
+    const main = { ranMs: this.#main.ranMs, delayMs: this.#main.delayMs };
     return {
       delayMs,
       delayed,
       freeMs,
       loading,
+      main,
       machine: { ...this.#machine.read(endMs), ...this.#gpu(device)?.readings },
     };
   }
 
   close(): void {
     this.#runQueue.close();
+    this.#main.close();
     for (const gpu of this.#gpus.values()) gpu.close();
   }
 

@@ -165,7 +165,8 @@ export class StepTimer {
       if (recorder.traces(state.episode[slot]!)) recorder.trace(this.#describe(slot));
     }
     if (this.#tracing) this.#meter.worked(this.#stages.output, performance.now());
-    const policy = this.group.casts.size > 1 ? '' : lineup.name;
+    let policy = lineup.name;
+    for (const cast of this.group.casts.values()) if (cast.lineup.name !== lineup.name) policy = '';
     const endedPoint = this.#meter.stepped(policy, state.episode[first]!, state.step[first]!, running.count);
     if (endedPoint && lineup.players.some(({ binding }) => binding.convertsLayout)) {
       this.#meter.signal('convertsLayout', 1);
@@ -236,7 +237,7 @@ export class StepTimer {
         const { batch } = team.reply;
         const { queueMs, forwardMs, rows, evidence } = batch;
         const transitMs = this.#transitMs(team);
-        this.#meter.seeBatch(batch);
+        this.#meter.seeBatch(batch, team.reply.receivedMs);
         // The part of a queue that was spent behind another pass is that pass's fault.
         if (queue.see(queueMs, 1)) this.#offerRequest(queue, team, Math.min(queueMs, evidence?.freeMs ?? 0), 1, 0);
         if (forward.see(forwardMs, rows)) this.#offerRequest(forward, team, forwardMs, rows, evidence?.delayMs ?? 0);

@@ -4,6 +4,7 @@ import type { Cause, CauseKind, Place, Readings } from '../core/timings.js';
 import type { Collections } from './collections.js';
 import { duration, percent, RUNNER, whole } from './phrases.js';
 import type { Blame } from './records.js';
+import type { ServerLog } from './server-log.js';
 import type { StageWatch, Suspect } from './stage-watch.js';
 
 /** Evidence accounts for a stall when it leaves no more than this share of it, or less than makes an outlier. */
@@ -12,6 +13,7 @@ const ROUTINE: CauseKind[] = ['garbage-collection', 'cpu-contention', 'larger-ba
 
 export interface Witnesses {
   collections: Collections;
+  servers: ServerLog;
   machine: (place: Place) => Readings;
   usualPartMs: (name: string) => number;
 }
@@ -19,12 +21,13 @@ export interface Witnesses {
 export function blameOf(suspect: Suspect, watch: StageWatch, witnesses: Witnesses): Blame {
   const stage = watch.name as Stage;
   const cause = causeOf(suspect, watch, witnesses);
-  // Nothing watches a request on its way, and on a busy machine it is often held up there.
+  // Little watches a request on its way, and on a busy machine it is often held up there.
   const routine = ROUTINE.includes(cause.kind) || (stage === STAGE.request && cause.kind === 'unknown');
   return { stage, ms: suspect.ms, usualMs: watch.usualMs, cause, routine };
 }
 
-function causeOf(suspect: Suspect, watch: StageWatch, { collections, machine, usualPartMs }: Witnesses): Cause {
+function causeOf(suspect: Suspect, watch: StageWatch, witnesses: Witnesses): Cause {
+  const { collections, servers, machine, usualPartMs } = witnesses;
   const { ms, startMs, size, place, delayMs, first, record } = suspect;
   const { name: stage, usualMs, usualSize, thresholdMs } = watch;
   const accountsFor = (explainedMs: number): boolean =>
@@ -62,8 +65,14 @@ function causeOf(suspect: Suspect, watch: StageWatch, { collections, machine, us
     if (partMs - usualPartMs(name) < (ms - usualMs) / 2) continue;
     return { kind: 'environment-part', evidence: `the environment's "${name}" took ${duration(partMs)}` };
   }
-  if (stage === STAGE.request)
-    return { kind: 'unknown', evidence: "held up on the network or the server's main thread" };
+  if (stage === STAGE.request) {
+    const serverMs = Math.max(
+      ...record.requests.map(({ batch }) => servers.delayBetween(batch, startMs, startMs + ms)),
+    );
+    return accountsFor(serverMs + delayMs)
+      ? { kind: 'cpu-contention', evidence: `the inference server waited about ${duration(serverMs)} for a core` }
+      : { kind: 'unknown', evidence: "held up on the network or the server's main thread" };
+  }
   const ruledOut = place === 'worker' ? 'garbage collection or a wait for a core' : 'a wait for a core';
   return { kind: 'unknown', evidence: `not accounted for by ${ruledOut}` };
 }

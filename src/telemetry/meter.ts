@@ -11,6 +11,7 @@ import { Machine } from './machine.js';
 import { addRatio } from './points.js';
 import { MAX_PARTS, partName } from './records.js';
 import { RunQueue } from './run-queue.js';
+import { ServerLog } from './server-log.js';
 import { StageWatch } from './stage-watch.js';
 
 /** A point holds at most this share of the steps so far, so step 95 is placed to within two. */
@@ -30,8 +31,8 @@ export class Meter {
   readonly batchRows = new Histogram();
   readonly runQueue = new RunQueue();
   readonly collections = new Collections();
+  readonly servers = new ServerLog();
   readonly #machine = new Machine();
-  #server: Readings = {};
   #points: Point[] = [];
   #signals: Point['signals'] = {};
   /** Where the point that is being filled begins. Undefined until it has a step. */
@@ -100,12 +101,13 @@ export class Meter {
     this.parts.get(name)?.see(ms, 1);
   }
 
-  seeBatch({ rows, evidence }: Batch): void {
+  seeBatch(batch: Batch, receivedMs: number): void {
+    const { rows, evidence } = batch;
     this.batchRows.add(rows);
     this.#rows += rows;
     this.#requests++;
     if (!evidence) return;
-    this.#server = evidence.machine;
+    this.signal('inference.mainDelayShare', ...this.servers.add(batch, evidence, receivedMs));
     this.signal('inference.delayShare', ...evidence.delayed);
     this.signal('inference.loadingShare', Number(evidence.loading));
   }
@@ -115,7 +117,7 @@ export class Meter {
   }
 
   machine(place: Place): Readings {
-    return place === 'inference' ? this.#server : this.#machine.read(performance.now());
+    return place === 'inference' ? this.servers.machine : this.#machine.read(performance.now());
   }
 
   /** A group has taken a step, the first of whose `count` environments is named. True when it ended a point. */

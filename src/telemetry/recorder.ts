@@ -109,6 +109,7 @@ export class FlightRecorder {
     const drained = meter.watches.map((watch) => ({ watch, ...watch.drain() }));
     const witnesses: Witnesses = {
       collections: meter.collections,
+      servers: meter.servers,
       machine: (place) => meter.machine(place),
       usualPartMs: (name) => meter.parts.get(name)?.usualMs ?? 0,
     };

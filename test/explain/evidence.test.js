@@ -26,6 +26,7 @@ test('a cause needs a signal that moved enough, in the process that ran the stag
     ['inference.forward', 'worker.delayShare', 0.05, 0.65, 'unknown'],
     ['inference.forward', 'inference.throttledShare', 0, 0.9, 'cpu-throttling'],
     ['inference.queue', 'inference.loadingShare', 0, 0.9, 'policy-load'],
+    ['inference.request', 'inference.mainDelayShare', 0.1, 0.7, 'cpu-contention'],
     ['inference.queue', 'batchRows', 100, 100, 'queueing'],
     ['env.step', 'worker.cpuMhz', 3600, 1200, 'cpu-throttling'],
     ['env.step', 'worker.gcShare', 0.01, 0.6, 'garbage-collection'],
@@ -74,7 +75,7 @@ test("a GPU's replayed readings travel with its passes, and put their slowing do
       const given = witness.afterPass('cuda', 0);
       return given?.machine.gpuMhz === mhz && given;
     }, `a reading of ${mhz} MHz`);
-    meter.seeBatch({ rows: 8, evidence });
+    meter.seeBatch({ id: 'server-1', rows: 8, evidence }, performance.now());
     meter.stages.forward.see(forwardMs, 8);
     meter.worked(meter.stages.forward, performance.now());
     meter.stepped('policy', 0, 0, 8);

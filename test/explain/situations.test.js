@@ -59,18 +59,21 @@ test('the creep: a doubling is a drift, put down to the part that grew', async (
 test('the creep: passes that busy processes slow down are put down to CPU contention', async (t) => {
   const cwd = folder({
     'env.mjs': counter({
-      top: "import { existsSync, writeFileSync } from 'node:fs'; let crowded = 0;",
-      onStep: "if (step === 60) writeFileSync('halfway', ''); if (existsSync('crowded')) crowded++;",
+      top: "import { existsSync, readFileSync, writeFileSync } from 'node:fs'; let crowded = 0;",
+      // The probe steps the environment too, before the run has a fingerprint.
+      onStep: `
+        if (step === 40 && readFileSync('run/run.json').includes('fingerprint')) writeFileSync('halfway', '');
+        if (existsSync('crowded')) crowded++;`,
       length: 'crowded >= 20 ? 0 : Infinity',
     }),
   });
   // One 4 MB layer, applied so often that a pass outlasts the kernel's time slice.
   const { nodes, ...rest } = mlp({ sizes: [4, 1000, 1000, 2], batch: 1 });
   const [first, tanh, middle, ...last] = nodes;
-  const repeats = Array.from({ length: 40 }, (_, index) => ({
+  const repeats = Array.from({ length: 150 }, (_, index) => ({
     ...middle,
     input: middle.input.with(0, index === 0 ? middle.input[0] : `again${index}`),
-    output: [index === 39 ? middle.output[0] : `again${index + 1}`],
+    output: [index === 149 ? middle.output[0] : `again${index + 1}`],
   }));
   const policy = writeModel(join(cwd, 'slow.onnx'), { ...rest, nodes: [first, tanh, ...repeats, ...last] });
 
@@ -80,14 +83,14 @@ test('the creep: passes that busy processes slow down are put down to CPU conten
   t.after(stopNeighbours);
   // On a machine that is loaded already, a few more processes would change little unless they came first.
   const { pid } = job.descendants().find(({ command }) => command.includes('inference'));
-  for (const thread of readdirSync(`/proc/${pid}/task`)) setPriority(Number(thread), Math.min(19, getPriority() + 8));
-  if (existsSync(`/proc/${pid}/autogroup`)) writeFileSync(`/proc/${pid}/autogroup`, '8');
+  for (const thread of readdirSync(`/proc/${pid}/task`)) setPriority(Number(thread), Math.min(19, getPriority() + 6));
+  if (existsSync(`/proc/${pid}/autogroup`)) writeFileSync(`/proc/${pid}/autogroup`, '6');
   writeFileSync(join(cwd, 'crowded'), '');
   assert.equal((await job.done).code, 0, job.stderr);
   stopNeighbours();
   const { cause, onset } = changeIn(await explain(join(cwd, 'run')), 'inference.forward');
   assert.equal(cause.kind, 'cpu-contention');
-  assert.ok(onset.step >= 30, `from step ${onset.step}`);
+  assert.ok(onset.step >= 20, `from step ${onset.step}`);
 });
 
 test("profile gives ONNX Runtime's operators, and leaves out a branch's own node", async () => {

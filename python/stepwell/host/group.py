@@ -115,7 +115,9 @@ class Group(ABC):
         """Passes on what `info["timings_ms"]` says the parts of a step took."""
         ms = metrics_of(given) if isinstance(given, dict) else None
         if ms is None or len(ms) != len(given) or min(ms.values(), default=0) < 0:
-            raise ContractError(f'timings_ms must hold milliseconds by name, such as {{"physics": 1.5}}, not {given!r}.')
+            raise ContractError(
+                f'timings_ms must hold milliseconds by name, such as {{"physics": 1.5}}, not {given!r}.'
+            )
         self._reply.setdefault("timings", []).append({"slot": slot, "ms": ms})
 
 

@@ -8,6 +8,7 @@ import { levelOf, meanOf, wallMsOf } from '../../telemetry/points.js';
 const ENOUGH = 0.6;
 /** A call much shorter than the scheduler's time slice is seldom interrupted, so waits do not move its typical time. */
 const INTERRUPTIBLE_MS = 0.3;
+const HANDED_ON_SLOWING = 1.5;
 const MEMORY_GROWTH = { factor: 1.5, bytes: 100e6 };
 
 export interface Slowdown {
@@ -68,14 +69,20 @@ function cpu({ stage, after, place, pair, accounts }: Case): Cause | undefined {
   if (accounts(wasMhz / mhz)) {
     return { kind: 'cpu-throttling', evidence: `the CPU ran at ${whole(mhz)} MHz, against ${whole(wasMhz)}` };
   }
-  // A request passes between sleeping threads, each of which may wait far longer for a core than it then works.
-  const handedOn = stage === STAGE.request || stage === STAGE.queue;
-  const runner = handedOn ? 'worker' : place;
-  const [was, is] = pair(`${runner}.delayShare`);
-  const interrupted = levelOf(after, stage)! >= INTERRUPTIBLE_MS && accounts((1 - was) / (1 - is));
-  if (!(handedOn ? is - was >= 0.15 : interrupted)) return undefined;
-  const evidence = `${RUNNER[runner]} waited for a core ${percent(is)} of its time, against ${percent(was)}`;
-  return { kind: 'cpu-contention', evidence };
+  const contention = (runner: string, [was, is]: [number, number]): Cause => ({
+    kind: 'cpu-contention',
+    evidence: `${runner} waited for a core ${percent(is)} of its time, against ${percent(was)}`,
+  });
+  const slowing = ([was, is]: [number, number]): number => (1 - was) / (1 - is);
+  if (stage === STAGE.request || stage === STAGE.queue) {
+    // A request passes between sleeping threads, and only the part of its time that they take can be accounted for.
+    const [server, thread] = [pair('inference.mainDelayShare'), pair('worker.delayShare')];
+    if (slowing(server) >= HANDED_ON_SLOWING) return contention('the inference server', server);
+    return slowing(thread) >= HANDED_ON_SLOWING ? contention(RUNNER.worker, thread) : undefined;
+  }
+  const delay = pair(`${place}.delayShare`);
+  const interrupted = levelOf(after, stage)! >= INTERRUPTIBLE_MS && accounts(slowing(delay));
+  return interrupted ? contention(RUNNER[place], delay) : undefined;
 }
 
 function policyLoad({ stage, place, pair }: Case): Cause | undefined {
