@@ -107,6 +107,25 @@ for fragment in stream:
     );
   });
 
+  test('a wrong token is refused, and a frozen scheduler is not waited for', async (t) => {
+    const code = `import sys, stepwell
+try:
+    stepwell.Client(sys.argv[1], "wrong")
+except stepwell.InputError as error:
+    print(error)
+stream = stepwell.Client(sys.argv[1], "${TOKEN}").open_stream("CartPole-v1", "random", envs=1, steps=1)
+print("open")
+input()
+stepwell.stream.SILENCE_SECONDS = 0.1
+next(stream)`;
+    const learner = startLearner(['-c', code, cluster.url]);
+    await learner.says(/token is missing or wrong.*\nopen/);
+    cluster.scheduler.child.kill('SIGSTOP');
+    t.after(() => cluster.scheduler.child.kill('SIGCONT'));
+    learner.child.stdin.end('\n');
+    await learner.says(/StepwellError: The connection to the scheduler was lost.*timed out/);
+  });
+
   test('the learner outlasts its inference server and its worker, and is told when none comes back', async (t) => {
     const learner = await train(t);
     cluster.inference.child.kill('SIGKILL');
