@@ -15,15 +15,14 @@ const disk = join(scratch, 'server');
 mkdirSync(disk);
 process.env.TMPDIR = process.env.STEPWELL_HOME = disk;
 
-/** Resident megabytes of a process and each of its descendants, by the script that it runs. */
+/** Resident megabytes of a process and each of its descendants, by its title or script. Shells are left out. */
 function memoryOf(pid) {
   const read = (path) => readFileSync(`/proc/${pid}/${path}`, 'utf8');
-  const script = read('cmdline')
-    .split('\0')
-    .find((word) => word.endsWith('.js'));
+  const [title, script] = read('cmdline').split('\0');
+  const name = /stepwell-\w+$/.exec(title.trim())?.[0] ?? (script?.endsWith('.js') && basename(script));
   const children = read(`task/${pid}/children`).split(' ').filter(Boolean);
   const megabytes = (Number(/VmRSS:\s+(\d+)/.exec(read('status'))[1]) * 1024) / 1e6;
-  return Object.assign(script ? { [`${basename(script)} MB`]: megabytes } : {}, ...children.map(memoryOf));
+  return Object.assign(name ? { [`${name} MB`]: megabytes } : {}, ...children.map(memoryOf));
 }
 
 function bytesIn(path) {
