@@ -1,6 +1,6 @@
-import { createHash } from 'node:crypto';
-import { createReadStream } from 'node:fs';
-import { access, mkdir, mkdtemp, readFile, rename, rm, writeFile } from 'node:fs/promises';
+import { createHash, randomUUID } from 'node:crypto';
+import { createReadStream, existsSync, mkdirSync, mkdtempSync, renameSync, writeFileSync } from 'node:fs';
+import { readFile, rm, writeFile } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
 import { Readable } from 'node:stream';
 import { InputError, messageOf } from '../core/errors.js';
@@ -14,6 +14,12 @@ import {
   weightsName,
   type ManifestFile,
 } from './manifest.js';
+
+/**
+ * A stream stores a policy at every publish. For a small one the trips to Node's thread pool cost several times the
+ * writes themselves, so folders, and files up to this size, are made on the calling thread.
+ */
+const SMALL_FILE_BYTES = 2 ** 18;
 
 /** Policies on disk, a folder for each hash. A folder appears whole or not at all, so processes can share a store. */
 export class PolicyStore {
@@ -31,18 +37,16 @@ export class PolicyStore {
     return join(this.#dir, hash);
   }
 
+  // eslint-disable-next-line @typescript-eslint/require-await
   async has(hash: string): Promise<boolean> {
-    return access(join(this.dirOf(hash), MANIFEST_FILE)).then(
-      () => true,
-      () => false,
-    );
+    return existsSync(join(this.dirOf(hash), MANIFEST_FILE));
   }
 
   /** @throws InputError when the stream is not the bundle with this hash, or refers to anything outside itself. */
   async put(hash: string, stream: AsyncIterable<Uint8Array>): Promise<void> {
     const target = this.dirOf(hash);
-    await mkdir(this.#dir, { recursive: true });
-    const staging = await mkdtemp(join(this.#dir, '.staging-'));
+    mkdirSync(this.#dir, { recursive: true });
+    const staging = mkdtempSync(join(this.#dir, '.staging-'));
     const reader = new HashingReader(stream);
     try {
       const files = await unpack(reader, staging);
@@ -52,12 +56,14 @@ export class PolicyStore {
         );
       }
       await checkReferences(staging, files);
-      await rename(staging, target).catch(async (error: unknown) => {
+      try {
+        renameSync(staging, target);
+      } catch (error) {
         if (!(await this.has(hash))) throw error;
-      });
+      }
     } finally {
       await reader.close();
-      await rm(staging, { recursive: true, force: true });
+      if (existsSync(staging)) await rm(staging, { recursive: true, force: true });
     }
   }
 
@@ -69,12 +75,13 @@ export class PolicyStore {
   async remove(hash: string): Promise<void> {
     if (!(await this.has(hash))) return;
     // Moved aside first, so that nobody finds half a policy.
-    const bin = await mkdtemp(join(this.#dir, '.staging-'));
-    await rename(this.dirOf(hash), join(bin, hash))
-      .catch(async (error: unknown) => {
-        if (await this.has(hash)) throw error;
-      })
-      .finally(() => rm(bin, { recursive: true }));
+    const bin = join(this.#dir, `.staging-${randomUUID()}`);
+    try {
+      renameSync(this.dirOf(hash), bin);
+    } catch (error) {
+      if (await this.has(hash)) throw error;
+    }
+    await rm(bin, { recursive: true, force: true });
   }
 }
 
@@ -83,10 +90,12 @@ async function unpack(reader: HashingReader, dir: string): Promise<ManifestFile[
   if (length.readUInt32LE() > MAX_MANIFEST_BYTES) throw notABundle('it does not start with a manifest');
   const manifest = await reader.buffer(length.readUInt32LE());
   const files = decodeManifest(manifest);
-  await writeFile(join(dir, MANIFEST_FILE), [length, manifest]);
+  writeFileSync(join(dir, MANIFEST_FILE), Buffer.concat([length, manifest]));
   for (const { name, bytes } of files) {
-    await mkdir(dirname(join(dir, name)), { recursive: true });
-    await writeFile(join(dir, name), reader.take(bytes), { flag: 'wx' });
+    const path = join(dir, name);
+    mkdirSync(dirname(path), { recursive: true });
+    if (bytes <= SMALL_FILE_BYTES) writeFileSync(path, await reader.buffer(bytes), { flag: 'wx' });
+    else await writeFile(path, reader.take(bytes), { flag: 'wx' });
   }
   return files;
 }
