@@ -41,6 +41,8 @@ const manifestSchema = z.object({
   /** Spent on episodes, over all the times that the job was started. */
   seconds: z.number(),
   starts: z.int(),
+  /** Whether any committed episode failed. */
+  flawed: z.boolean().optional(),
 });
 
 export type Manifest = z.output<typeof manifestSchema>;
@@ -68,6 +70,11 @@ export async function readManifest(dir: string): Promise<Manifest> {
   const manifest = await findManifest(dir);
   if (manifest) return manifest;
   throw new InputError(`${dir} is not a run folder: it has no ${MANIFEST_FILE}. Give the folder that --out named.`);
+}
+
+/** `completed` in the file means that nothing is left to play. To a user it also means that nothing went wrong. */
+export function outcomeOf<S extends string>(status: S, { flawed, rejected }: Manifest): S | 'failed' {
+  return status === 'completed' && (flawed || rejected.length > 0) ? 'failed' : status;
 }
 
 export function writeManifest(dir: string, manifest: Manifest): Promise<void> {

@@ -15,7 +15,7 @@ import { PolicyStore } from '../policy/store.js';
 import { writeAtomically } from '../runs/atomic.js';
 import { EPISODES, listFiles, listShards, RESULT_FOLDERS } from '../runs/layout.js';
 import { lockFolder } from '../runs/lock.js';
-import { findManifest, MANIFEST_FILE, readManifest } from '../runs/manifest.js';
+import { findManifest, MANIFEST_FILE, outcomeOf, readManifest } from '../runs/manifest.js';
 import type { Scheduler } from './scheduler.js';
 
 export class DataFolder {
@@ -69,14 +69,15 @@ export class DataFolder {
 
   /** The status of a job that ended before the scheduler's memory of it begins. */
   async recordedStatus(id: string): Promise<JobStatus> {
-    const { status, settings, policies, notes, error, created } = await readManifest(this.existingRunDir(id));
+    const manifest = await readManifest(this.existingRunDir(id));
+    const { status, settings, policies, notes, error, created } = manifest;
     const done = (await listShards(this.runDir(id), EPISODES)).reduce((sum, { count }) => sum + count, 0);
     return {
       id,
       env: settings.env,
       created,
       priority: settings.priority,
-      state: status === 'running' ? 'cancelled' : status,
+      state: status === 'running' ? 'cancelled' : outcomeOf(status, manifest),
       episodes: {
         done,
         total: settings.stream ? 0 : settings.episodes * new Set(policies.map(({ hash }) => hash)).size,

@@ -13,7 +13,7 @@ import { modelsOf, timeoutsOf, type PolicyRef, type Settings } from '../core/job
 import type { Log } from '../core/log.js';
 import { VERSION } from '../core/version.js';
 import type { RunFolder } from '../runs/folder.js';
-import { assertSameJob, differentJob, FORMAT, type Manifest } from '../runs/manifest.js';
+import { assertSameJob, differentJob, FORMAT, outcomeOf, type Manifest } from '../runs/manifest.js';
 import { unwritable } from '../runs/parts.js';
 import { JobTraces, type ShardTimes } from './job-traces.js';
 import { ShardPlanner, type Planner, type ShardRange } from './shards.js';
@@ -157,6 +157,7 @@ export class Job {
     await this.#write(this.folder.commit(taskId, { ...shard, hash: policy.hash }, file));
     this.#committed += shard.count;
     this.#manifest.seconds += this.#lap();
+    this.#manifest.flawed ||= block.returns.includes(NaN);
     // Otherwise a run that is killed would keep the steps and lose the time that they took.
     if (this.#manifest.seconds > this.#savedSeconds + SAVE_SECONDS) await this.#saveManifest();
     this.traces.noteShard(shard, times);
@@ -176,7 +177,7 @@ export class Job {
     this.stream?.close();
     if (this.stream && this.#probe) this.#manifest.seconds = this.#lap();
     await Promise.allSettled(this.#writes);
-    const state = ending === 'suspended' ? 'cancelled' : ending;
+    const state = ending === 'suspended' ? 'cancelled' : outcomeOf(ending, this.#manifest);
     let ended = { state, error: cause === undefined ? undefined : errorToData(cause) };
     try {
       if (this.#probe) {
