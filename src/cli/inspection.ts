@@ -2,7 +2,6 @@ import type { Fit, Inspection } from '../launch/inspect.js';
 import { describeInput, describeOutput } from '../policy/wording.js';
 import { table } from './table.js';
 
-const ROW_AXES = { free: 'a free batch axis', fixed: 'a batch fixed at 1', none: 'no batch axis' };
 const BATCHINGS = { free: 'in batches', padded: 'in padded batches', single: 'a row at a time' };
 
 export function textOf(inspection: Inspection): string {
@@ -35,13 +34,15 @@ export function textOf(inspection: Inspection): string {
   return `${paragraphs.flatMap((text) => text.replace(/ +$/gm, '').trimEnd() || []).join('\n\n')}\n`;
 }
 
-function summaryOf({ hash, sidecarPath, sidecar, rowAxis, batching, device, reproducible, load }: Inspection): string {
+function summaryOf(inspection: Inspection): string {
+  const { hash, sidecarPath, sidecar, rowAxis, fixedRows, batching, device, reproducible, load } = inspection;
+  const axes = { free: 'a free batch axis', fixed: `a batch fixed at ${fixedRows}`, none: 'no batch axis' };
   const checked = rowAxis !== 'free' && batching !== 'single' ? ', widened and checked against the original' : '';
   const loadMs = Math.max(0, ...load.map(({ startMs, durationMs }) => startMs + durationMs));
   return [
     `Hash      ${hash}`,
     `Settings  ${sidecarPath ?? (Object.keys(sidecar).length > 0 ? 'embedded in the model' : 'none')}`,
-    `Exported  with ${ROW_AXES[rowAxis]}`,
+    `Exported  with ${axes[rowAxis]}`,
     `Served    ${BATCHINGS[batching]} on ${device}${checked}; ${reproducible ? '' : 'not '}reproducible`,
     `Loaded    in ${Math.round(loadMs)} ms`,
   ].join('\n');

@@ -5,6 +5,7 @@ import { choicesOf, fieldsOf, type BoxSpace, type MultiDiscreteSpace, type Space
 import { didYouMean } from '../core/suggest.js';
 import { DTYPES, sizeOf } from '../core/tensors.js';
 import { validate } from '../core/validate.js';
+import type { OrderedDictSpace } from '../policy/order.js';
 import { show } from './show.js';
 
 /** The most values that a space may hold, and the most options that its discrete choices may have in all. */
@@ -36,7 +37,7 @@ const multiDiscrete = z.strictObject({
   shape: shape.optional(),
 });
 const multiBinary = z.strictObject({ type, n: z.union([count, shape.min(1)]) });
-const dict = z.strictObject({ type, spaces: z.record(z.string(), z.unknown()) });
+const dict = z.strictObject({ type, spaces: z.record(z.string(), z.unknown()), order: z.array(z.string()).optional() });
 const tuple = z.strictObject({ type, spaces: z.array(z.unknown()) });
 
 /**
@@ -82,8 +83,14 @@ function parsePart(value: unknown, what: string, depth: number): Space {
       return parseMultiDiscrete(validate(multiDiscrete, value, what), what);
     case 'multiBinary':
       return { type: 'multiBinary', n: validate(multiBinary, value, what).n };
-    case 'dict':
-      return { type: 'dict', spaces: Object.fromEntries(parts(Object.entries(validate(dict, value, what).spaces))) };
+    case 'dict': {
+      const { spaces, order } = validate(dict, value, what);
+      if (order && JSON.stringify(order.toSorted()) !== JSON.stringify(Object.keys(spaces).sort())) {
+        throw new InputError(`${what} must list each of its keys once in order, but has ${show(order)}.`);
+      }
+      const space: OrderedDictSpace = { type: 'dict', spaces: Object.fromEntries(parts(Object.entries(spaces))) };
+      return order ? Object.assign(space, { order }) : space;
+    }
     case 'tuple':
       return { type: 'tuple', spaces: parts(Object.entries(validate(tuple, value, what).spaces)).map(([, p]) => p) };
   }

@@ -31,7 +31,7 @@ export async function runBatch(runner: Runner, order: BatchOrder, witness: Witne
     tensors: places.map((place) => tensors[place]!),
     arrivedMs: order.arrivedMs[index]!,
   }));
-  const passes = await runner.passesFor(requests[0]!.tensors);
+  const passes = await runner.passesFor(requests[0]!.tensors, outputs);
 
   const run = async (together: Request[], id: string): Promise<ArrayBuffer[]> => {
     witness.beforePass();

@@ -25,6 +25,15 @@ export function graphFor(model: Model, batching: Plan['batching']): GraphSource 
 
 /** A plan that has not been timed yet. */
 export function planFor(model: Model, device: string, { batching, reason }: Verdict): Plan {
+  const { fixedRows } = model.description;
+  // Served alone, a row would fill the whole batch, which is right only if the rows are known to stay apart.
+  if (batching === 'single' && fixedRows > 1) {
+    throw new InputError(
+      `The model is fixed at a batch of ${fixedRows}, and cannot be widened because ${reason?.replace(/\.$/, '')}. ` +
+        'Export it again with one row or a free batch axis. If its first axis is part of one observation, put ' +
+        '`observation: { batched: false }` in the sidecar, MODEL.onnx.yaml beside the model.',
+    );
+  }
   const random = model.description.outputs.filter((output) => output.random).map(({ name }) => `"${name}"`);
   const notes = [];
   if (reason)

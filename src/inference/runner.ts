@@ -1,13 +1,14 @@
 import { createHash } from 'node:crypto';
 import type { Tensor } from '../core/tensors.js';
-import { readModel, type GraphSource, type Model } from '../policy/model.js';
+import { narrowTo, readModel, type GraphSource, type Model } from '../policy/model.js';
 import { decodeModel, ELEMENT_TYPES, encodeModel, tensorsIn } from '../policy/onnx.js';
 import { CacheEntry } from './cache.js';
 import { examine, graphFor, planFor, type Findings } from './examine.js';
 import { timed, type Loaded, type LoadOrder, type Plan } from './lane-calls.js';
-import { Passes } from './passes.js';
+import { PAD_ROWS, Passes } from './passes.js';
 import { givesSameBits } from './probe.js';
-import { sampleRows } from './samples.js';
+import { joinRows } from './rows.js';
+import { areIdentical, sampleRows } from './samples.js';
 import { causeOf, RUNTIME_VERSION, type Session } from './session.js';
 import { Sessions } from './sessions.js';
 
@@ -16,6 +17,7 @@ const CACHED_BYTES = 2 ** 24;
 /** From here on, reading the weights is much of a pass, and it pays for all cores to share one reading. */
 const THREADED_BYTES = 2 ** 26;
 const MAX_SHAPES = 32;
+const MAX_NARROWED = 4;
 
 /** One policy on one lane. */
 export class Runner {
@@ -23,7 +25,8 @@ export class Runner {
   readonly #sessions = new Sessions();
   readonly #warnings: string[] = [];
   /** Set unless the model leaves some of its dimensions to the requests. */
-  #passes: Passes | undefined;
+  #whole: { passes: Passes; passRows: number } | undefined;
+  readonly #byOutputs = new Map<string, Passes>();
   readonly #byShape = new Map<string, Passes>();
 
   constructor(readonly order: LoadOrder) {}
@@ -45,8 +48,13 @@ export class Runner {
   }
 
   /** `inputs` are in the model's order. A shape that the model left open is examined when it is first seen. */
-  async passesFor(inputs: readonly Tensor[]): Promise<Passes> {
-    if (this.#passes) return this.#passes;
+  async passesFor(inputs: readonly Tensor[], outputs: readonly string[]): Promise<Passes> {
+    if (this.#whole) {
+      if (outputs.length === this.model.outputs.length) return this.#whole.passes;
+      const key = outputs.join('\n');
+      if (!this.#byOutputs.has(key)) this.#byOutputs.set(key, await this.#narrowed(outputs));
+      return this.#byOutputs.get(key)!;
+    }
     const specs = inputs.map(({ shape }, i) => ({ ...this.model.inputs[i]!, shape: shape.slice(1) }));
     const key = specs.map(({ shape }) => shape.join()).join(' ');
     let passes = this.#byShape.get(key);
@@ -94,7 +102,28 @@ export class Runner {
 
   async #serve(session: Session, { batching, passRows }: Plan): Promise<Passes> {
     await this.#sessions.release(session);
-    return (this.#passes = new Passes(session, batching, passRows));
+    this.#whole = { passes: new Passes(session, batching, passRows), passRows };
+    return this.#whole.passes;
+  }
+
+  /**
+   * ONNX Runtime runs every node whichever outputs it is asked for, so fewer outputs get a session of their own. A pass
+   * waits while it is created, which rules out large models and GPUs.
+   */
+  async #narrowed(outputs: readonly string[]): Promise<Passes> {
+    const { passes: whole, passRows } = this.#whole!;
+    const { device, bytes } = this.order;
+    const graph = device === 'cpu' && bytes < CACHED_BYTES && narrowTo(graphFor(this.model, whole.batching), outputs);
+    if (!graph || this.#byOutputs.size >= MAX_NARROWED) return whole;
+    const narrow = new Passes(await this.#sessions.create('create', graph, { device }), whole.batching, passRows);
+    const rows = [sampleRows(this.model.inputs, PAD_ROWS, 'positive')];
+    try {
+      const same = areIdentical(joinRows(await narrow.run(rows, outputs)), joinRows(await whole.run(rows, outputs)));
+      return same ? narrow : whole;
+    } catch {
+      // A model that fails on these rows may well run on real ones.
+      return whole;
+    }
   }
 
   /** Opens a graph that has been examined before. */

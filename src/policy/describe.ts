@@ -3,7 +3,7 @@ import { InputError } from '../core/errors.js';
 import { didYouMean } from '../core/suggest.js';
 import { sizeOf } from '../core/tensors.js';
 import type { InputDescription, OutputDescription, PolicyDescription } from './description.js';
-import { findEdges, hasFreeRows, type Edge, type Edges } from './edges.js';
+import { findEdges, fixedRowsOf, hasFreeRows, type Edge, type Edges } from './edges.js';
 import { endingOf, evidentRoles, recurrentOutputs, scalesPixels, scoresBehind, widthsOf } from './facts.js';
 import { GraphIndex } from './graph-index.js';
 import { looksLikeMask, looksLikeMemory, roleByName, stateStemOf } from './names.js';
@@ -17,7 +17,9 @@ export function describe(
 ): { description: Omit<PolicyDescription, 'unusedInputs'>; edges: Edges } {
   const index = new GraphIndex(model.graph);
   const widths = widthsOf(index);
-  const edges = findEdges(index, widths);
+  const allSettings = [sidecar.observation, ...Object.values(sidecar.inputs ?? {})];
+  const fixedRows = allSettings.some((settings) => settings?.batched === false) ? 1 : fixedRowsOf(index);
+  const edges = findEdges(index, widths, fixedRows);
   if (edges.inputs.length === 0 || edges.outputs.length === 0) {
     throw new InputError('The model has no input or no output. A policy takes an observation and gives an action.');
   }
@@ -74,7 +76,7 @@ export function describe(
 
   const rowAxis = edges.inputs.every(hasFreeRows) ? 'free' : edges.inputs[0]!.rowAxis < 0 ? 'none' : 'fixed';
   return {
-    description: { producer: model.producerName, rowAxis, inputs, outputs: used, unusedOutputs, sidecar },
+    description: { producer: model.producerName, rowAxis, fixedRows, inputs, outputs: used, unusedOutputs, sidecar },
     edges,
   };
 }

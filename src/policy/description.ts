@@ -2,8 +2,11 @@
 import type { TensorSpec } from '../core/tensors.js';
 import type { InputSettings, Role, Sidecar } from './sidecar.js';
 
-/** The last thing that a graph does to an output's values. `whole` is any other step that leaves whole numbers. */
-export type Ending = 'affine' | 'tanh' | 'sigmoid' | 'softmax' | 'argmax' | 'whole' | 'other';
+/**
+ * The last thing that a graph does to an output's values. `clamp` clips them to ±1, and `whole` is any other step that
+ * leaves whole numbers.
+ */
+export type Ending = 'affine' | 'tanh' | 'clamp' | 'sigmoid' | 'softmax' | 'argmax' | 'whole' | 'other';
 
 /** As it is served: the shape leaves the row axis out, and has -1 for a length that is not known. */
 export interface InputDescription extends TensorSpec {
@@ -29,14 +32,15 @@ export interface OutputDescription extends TensorSpec {
   evident?: 'action' | 'value' | 'logProbability';
   /** What the sidecar says it is. */
   role?: Role;
-  field?: string;
+  field?: string | string[];
 }
 
 export interface PolicyDescription {
   /** The program that wrote the file. */
   producer: string;
-  /** Whether the file has a row axis of any length, one of length 1, or none. */
+  /** Whether the file has a row axis of any length, one of length `fixedRows`, or none. */
   rowAxis: 'free' | 'fixed' | 'none';
+  fixedRows: number;
   inputs: InputDescription[];
   outputs: OutputDescription[];
   /** Inputs that affect nothing, and are not served. */

@@ -93,7 +93,9 @@ class Categorical extends Discrete {
 
   override choose(list: SlotList, outputs: readonly Tensor[], firstRow: number, mask: NumberArray | undefined): void {
     const { head, choices, context } = this;
-    const plain = choices.length === 1 && !mask && !head.sample && !head.scoredBits && !context.logProbability;
+    const { logProbability } = context;
+    const plain =
+      choices.length === 1 && !mask && !head.sample && !head.scoredBits && (!logProbability || head.kind === 'logits');
     if (!plain) return super.choose(list, outputs, firstRow, mask);
 
     const { slots, count } = list;
@@ -119,6 +121,13 @@ class Categorical extends Discrete {
       action[slots[i]!] = best + start;
       // A sum that is not finite shows NaN or an infinity, which the careful path sorts out.
       if (total - total !== 0) this.chooseRow(slots[i]!, values, at, undefined);
+      else if (logProbability) {
+        let weights = 0;
+        top = values[at + best]!;
+        for (let option = 0; option < options; option++)
+          weights += option === best ? 1 : Math.exp(values[at + option]! - top);
+        logProbability[slots[i]!]! += Math.log(1 / weights);
+      }
     }
   }
 
@@ -222,7 +231,8 @@ class Gaussian implements Chooser {
           logProbability[slot]! += normalLogDensity(distance) - logStd - squeeze;
           sampled![slot * size + j] = value;
         }
-        if (scaling !== 'clip') value = low[j]! + ((value + 1) / 2) * (high[j]! - low[j]!);
+        if (scaling !== 'clip')
+          value = low[j]! + (scaling === 'fraction' ? value : (value + 1) / 2) * (high[j]! - low[j]!);
         if (whole) value = Math.round(value);
         action.data[slot * size + j] = value < low[j]! ? low[j]! : value > high[j]! ? high[j]! : value;
       }

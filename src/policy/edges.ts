@@ -22,21 +22,35 @@ export interface Edge {
 export interface Edges {
   inputs: Edge[];
   outputs: Edge[];
+  /** The length of the row axis, where it is not free. */
+  fixedRows: number;
 }
 
 /** JavaScript reads these three slowly or not at all. */
 const SERVED_DTYPES: Partial<Record<DType, DType>> = { int64: 'int32', uint64: 'uint32', float16: 'float32' };
 
 const isFree = (axis: Axis | undefined): boolean => typeof axis === 'string';
-const mayBeRows = (axis: Axis | undefined): boolean => axis === 1 || isFree(axis);
 
 export function hasFreeRows({ axes, rowAxis }: Edge): boolean {
   return !axes || isFree(axes[rowAxis]);
 }
 
+/** A file that was traced on several rows has their number at the start of its first input, and in every other edge. */
+export function fixedRowsOf({ graph, fromData }: GraphIndex): number {
+  const inputs = inputsOf(graph);
+  const outputs = graph.output.filter(({ name }) => fromData.has(name));
+  const [rows, ...others] = (inputs[0] && axesOf(inputs[0])) ?? [];
+  if (typeof rows !== 'number' || others.length === 0) return 1;
+  const hasRows = (value: Value): boolean => axesOf(value)?.some((axis) => axis === rows || isFree(axis)) ?? true;
+  // A bare list of floats may as well be one row's: an image of 4 frames, say, and the logits of 4 actions.
+  const showsRows = (value: Value): boolean => axesOf(value)?.length !== 1 || !dtypeOf(value).startsWith('float');
+  return [...inputs, ...outputs].every(hasRows) && outputs.some(showsRows) ? rows : 1;
+}
+
 /** `widths` are the lengths of last axes, for outputs that do not declare them. */
-export function findEdges(index: GraphIndex, widths: ReadonlyMap<string, number>): Edges {
+export function findEdges(index: GraphIndex, widths: ReadonlyMap<string, number>, fixedRows: number): Edges {
   const wanted = wantedRowAxes(index);
+  const mayBeRows = (axis: Axis | undefined): boolean => axis === fixedRows || isFree(axis);
   let first: Edge | undefined;
   const rowAxisOf = (axes: readonly Axis[], hint = -1): number => {
     if (mayBeRows(axes[hint])) return hint;
@@ -50,7 +64,9 @@ export function findEdges(index: GraphIndex, widths: ReadonlyMap<string, number>
     const { name } = value;
     const dtype = dtypeOf(value);
     const axes = axesOf(value);
-    const rowAxis = axes ? rowAxisOf(axes, hint) : 0;
+    // A constant list, such as a Gaussian's spread, may be as long as the batch by chance.
+    const shared = fixedRows > 1 && axes?.length === 1 && !index.fromInputs.has(name);
+    const rowAxis = shared ? -1 : axes ? rowAxisOf(axes, hint) : 0;
     const shape = (axes?.filter((_, axis) => axis !== rowAxis) ?? ['?']).map((axis) => {
       if (typeof axis === 'number') return axis;
       if (/^(seq|time|t$)/i.test(axis)) return 1;
@@ -61,10 +77,12 @@ export function findEdges(index: GraphIndex, widths: ReadonlyMap<string, number>
     return edge;
   };
   const inputs = inputsOf(index.graph).map((value) => edgeOf(value, wanted.get(value.name)));
-  const outputs = index.graph.output.map((value) => edgeOf(value));
+  // State comes out as it went in, which tells 2 rows from 2 layers.
+  const twinOf = (value: Value): Edge | undefined => inputs.find(({ axes }) => axes?.join() === axesOf(value)?.join());
+  const outputs = index.graph.output.map((value) => edgeOf(value, fixedRows > 1 ? twinOf(value)?.rowAxis : undefined));
   // `Reshape` can work out only one length.
   for (const { served } of outputs) if (served.shape.includes(-1)) served.shape = [-1];
-  return { inputs, outputs };
+  return { inputs, outputs, fixedRows };
 }
 
 function dtypeOf({ name, type }: Value): DType {
@@ -75,27 +93,28 @@ function dtypeOf({ name, type }: Value): DType {
   );
 }
 
-/** Changes `graph` in place, for one row or for any number. */
-export function rewriteEdges(graph: Graph, { inputs, outputs }: Edges, rows: 'one' | 'many'): void {
+/** Changes `graph` in place, for one row or for any number. One row is repeated to fill a batch that is fixed above 1. */
+export function rewriteEdges(graph: Graph, { inputs, outputs, fixedRows }: Edges, rows: 'one' | 'many'): void {
   const inner = (name: string): string => `${name}/stepwell`;
   const editor = new GraphEditor(graph, inputs[0]!.served.name);
   const original = new GraphIndex(graph);
   if (rows === 'many' && !inputs.every(hasFreeRows)) {
     const rowless = [...inputs, ...outputs].filter(({ rowAxis }) => rowAxis < 0).map(({ served }) => served.name);
-    widen(original, editor, new Set(rowless));
+    widen(original, editor, new Set(rowless), fixedRows);
   }
   const renamed = new Map([...inputs, ...outputs].map(({ served: { name } }) => [name, inner(name)]));
   editor.rename(renamed);
 
   const finish = (value: string, name: string): void =>
     void editor.pending.push({ opType: 'Identity', input: [value], output: [name], attribute: [] });
-  for (const edge of inputs) finish(enter(editor, edge, rows), inner(edge.served.name));
+  for (const edge of inputs) finish(enter(editor, edge, rows, fixedRows), inner(edge.served.name));
   graph.node = editor.pending.splice(0).concat(graph.node);
   for (const edge of outputs) {
     const { name } = edge.served;
     const parts = (edge.parts ?? [name]).map((part) => renamed.get(part) ?? part);
-    const value = parts.length > 1 ? editor.add('Concat', parts, { axis: -1 }) : parts[0]!;
+    let value = parts.length > 1 ? editor.add('Concat', parts, { axis: -1 }) : parts[0]!;
     const constant = !(edge.parts ?? [name]).some((part) => original.fromInputs.has(part));
+    if (fixedRows > 1 && edge.rowAxis >= 0 && (rows === 'one' || constant)) value = editor.first(value, edge.rowAxis);
     finish(leave(editor, edge, value, rows, constant), name);
   }
   graph.node = editor.counting.concat(graph.node, editor.pending);
@@ -103,11 +122,15 @@ export function rewriteEdges(graph: Graph, { inputs, outputs }: Edges, rows: 'on
   graph.output = outputs.map(({ served }) => declare(served, rows));
 }
 
-function enter(editor: GraphEditor, { served, dtype, rowAxis, divide = 1 }: Edge, rows: 'one' | 'many'): string {
+function enter(editor: GraphEditor, edge: Edge, rows: 'one' | 'many', fixedRows: number): string {
+  const { served, dtype, rowAxis, divide = 1 } = edge;
   let value = served.name;
   if (divide !== 1) value = editor.add('Div', [value, editor.scalar(divide, served.dtype as 'float32' | 'float64')]);
   value = editor.cast(value, served.dtype, dtype);
   if (rowAxis < 0) return rows === 'one' ? editor.add('Reshape', [value, editor.shape(served.shape)]) : value;
+  if (rows === 'one' && fixedRows > 1) {
+    value = editor.add('Expand', [value, editor.shape([fixedRows, ...served.shape.map(() => 1)])]);
+  }
   const perm = served.shape.map((_, axis) => axis + 1).toSpliced(rowAxis, 0, 0);
   return rowAxis === 0 ? value : editor.add('Transpose', [value], { perm });
 }

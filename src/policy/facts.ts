@@ -1,7 +1,7 @@
 /** What a graph's structure shows about the meaning of its inputs and outputs. */
 import type { Ending, OutputDescription } from './description.js';
 import { integerOf, RECURRENT_OPS, RESHAPING_OPS, type GraphIndex } from './graph-index.js';
-import type { Node } from './onnx.js';
+import { subgraphsOf, type Node } from './onnx.js';
 
 const ENDINGS: Record<string, Ending | undefined> = {
   Gemm: 'affine',
@@ -30,13 +30,25 @@ function partsOf(index: GraphIndex, name: string): (Node | undefined)[] {
   return node?.opType === 'Concat' ? node.input.flatMap((part) => partsOf(index, part)) : [node];
 }
 
+/** The nodes that computed a value's numbers, which were only moved or picked from afterwards. */
+function lastStepsOf(index: GraphIndex, name: string): (Node | undefined)[] {
+  const node = index.producerOf(name);
+  let earlier: string[] = [];
+  // PyTorch writes an If even for `squeeze(0)`, when the batch axis is free.
+  if (node?.opType === 'If') earlier = subgraphsOf(node).map(({ output }) => output[node.output.indexOf(name)]!.name);
+  else if (node?.opType === 'Where') earlier = node.input.slice(1).filter((part) => index.fromData.has(part));
+  else if (node && MOVING_OPS.has(node.opType)) earlier = node.opType === 'Concat' ? node.input : [node.input[0]!];
+  return earlier.length > 0 ? earlier.flatMap((part) => lastStepsOf(index, part)) : [node];
+}
+
 export function endingOf(index: GraphIndex, name: string): Ending {
-  const endings = new Set(partsOf(index, name).map((node) => endingAt(index, node)));
+  const endings = new Set(lastStepsOf(index, name).map((node) => endingAt(index, node)));
   return endings.size === 1 ? [...endings][0]! : 'other';
 }
 
 function endingAt(index: GraphIndex, last: Node | undefined): Ending {
   if (last?.opType === 'Add' && last.input.some((term) => index.producerOf(term)?.opType === 'MatMul')) return 'affine';
+  if (last && spellsSoftmax(index, last)) return 'softmax';
   let node = last;
   let scaled = false;
   while (node && /^(Clip|Mul|Div)$/.test(node.opType)) {
@@ -45,7 +57,24 @@ function endingAt(index: GraphIndex, last: Node | undefined): Ending {
   }
   const ending = ENDINGS[node?.opType ?? ''] ?? 'other';
   // Probabilities are still probabilities once masked and renormalised, but a scaled Tanh is no longer within ±1.
-  return node === last || ending === 'softmax' || (ending === 'tanh' && !scaled) ? ending : 'other';
+  if (node === last || ending === 'softmax' || (ending === 'tanh' && !scaled)) return ending;
+  return last?.opType === 'Clip' && clipLimitsOf(index, last).join() === '-1,1' ? 'clamp' : 'other';
+}
+
+/** `exp(log_softmax(x))`, `exp(x - logsumexp(x))` and `x / sum(x)`. */
+function spellsSoftmax(index: GraphIndex, { opType, input }: Node): boolean {
+  const from = (name = ''): Node | undefined => index.producerOf(index.originOf(name));
+  if (opType === 'Div') return from(input[1])?.opType === 'ReduceSum';
+  const inner = opType === 'Exp' ? from(input[0]) : undefined;
+  return inner?.opType === 'Sub' ? from(inner.input[1])?.opType === 'ReduceLogSumExp' : inner?.opType === 'LogSoftmax';
+}
+
+/** Operator sets before 11 give them as attributes. */
+function clipLimitsOf(index: GraphIndex, { input, attribute }: Node): (number | undefined)[] {
+  return ['min', 'max'].map(
+    (limit, at) =>
+      attribute.find(({ name }) => name === limit)?.f ?? index.numbersOf(index.originOf(input[at + 1] ?? ''))?.[0],
+  );
 }
 
 /** The length of each value's last axis, where the layers before it tell. */

@@ -8,6 +8,7 @@ import type { InputDescription, PolicyDescription } from './description.js';
 import { fitLayout, type Layout } from './layout.js';
 import { isMaskField, optionsOf } from './masks.js';
 import { looksLikeMask, looksLikeState, namedFor } from './names.js';
+import { checkOrder } from './order.js';
 import { refusal, type Reading } from './readings.js';
 import type { InputSettings, Sidecar } from './sidecar.js';
 
@@ -36,8 +37,9 @@ export function planFeeds(description: PolicyDescription, agent: AgentSpec): Fee
   return description.inputs.map((input, at) => others[at] ?? planner.feedOf(input));
 }
 
-/** The fields that a sidecar names: one, or all those inside a Dict or Tuple. */
-export function fieldsNamed(fields: readonly Field[], name: string, what: string): Field[] {
+/** The fields that a sidecar names. A name stands for one, or for all those inside a Dict or Tuple. */
+export function fieldsNamed(fields: readonly Field[], name: string | readonly string[], what: string): Field[] {
+  if (typeof name !== 'string') return name.flatMap((each) => fieldsNamed(fields, each, what));
   const found = fields.filter((field) => `${field.name}.`.startsWith(`${name}.`));
   if (found.length > 0) return found;
   const names = fields.map((field) => field.name).filter(Boolean);
@@ -84,7 +86,7 @@ class ObservationPlanner {
     this.#fields = fieldsOf(agent.observationSpace);
     // Names go first, as they leave fewer fields for sizes to choose between.
     for (const input of inputs) {
-      const given = input.settings.fields?.flatMap((name) => fieldsNamed(this.#fields, name, 'observation'));
+      const given = input.settings.fields && fieldsNamed(this.#fields, input.settings.fields, 'observation');
       const [layout] = this.#fitting(input, given ? [given] : this.#namedFor(input));
       if (layout) this.#layouts.set(input, layout);
       else if (given) throw this.#misfit(input, [given]);
@@ -96,6 +98,10 @@ class ObservationPlanner {
     const { name, settings } = input;
     const layout = this.#layouts.get(input)!;
     this.#checkValues(input, layout);
+    if (!settings.fields) {
+      const sidecarFor = (fields: string[]): Sidecar => this.#sidecarFor(input, { ...settings, fields });
+      checkOrder(this.agent.observationSpace, layout.fields, `input ${name}`, sidecarFor);
+    }
     // The server widens bytes to floats, so frames cross the wire at a quarter of the size.
     const bytes =
       input.dtype === 'float32' && !settings.normalize && layout.fields.every(({ dtype }) => dtype === 'uint8');
@@ -149,6 +155,11 @@ class ObservationPlanner {
         ? `If it is fixed at a batch of ${shape[0]}, export it again with one row or a free batch axis.`
         : 'Was the policy trained on this environment, with the same wrappers?');
     const readings = [...this.#stackings(input, candidates), ...this.#otherReadings(input)];
+    const { fixedRows } = this.description;
+    if (fixedRows > 1 && this.#fitting({ ...input, shape: [fixedRows, ...shape] }, candidates).length > 0) {
+      const when = `its first axis is no batch of ${fixedRows}, but part of one observation`;
+      readings.push({ when, sidecar: this.#sidecarFor(input, { batched: false }) });
+    }
     return readings.length > 0 ? refusal(problem, readings) : new InputError(problem);
   }
 

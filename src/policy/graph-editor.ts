@@ -30,6 +30,11 @@ export class GraphEditor {
     return from === to ? value : this.add('Cast', [value], { to: ELEMENT_TYPES[to] });
   }
 
+  /** Cuts an axis down to its first entry. */
+  first(value: string, axis: number): string {
+    return this.add('Gather', [value, this.shape([0])], { axis });
+  }
+
   scalar(value: number, dtype: 'float32' | 'float64'): string {
     return this.#constant([], dtype, TENSOR_ARRAYS[dtype].of(value).buffer);
   }

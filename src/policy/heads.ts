@@ -4,10 +4,11 @@ import type { AgentSpec } from '../core/columns.js';
 import { InputError } from '../core/errors.js';
 import { boundsOf, describeSpace, fieldsOf, type BoxSpace, type Field } from '../core/spaces.js';
 import { sizeOf } from '../core/tensors.js';
-import type { OutputDescription, PolicyDescription } from './description.js';
+import type { Ending, OutputDescription, PolicyDescription } from './description.js';
 import { fieldsNamed } from './feeds.js';
 import { optionsOf, sum } from './masks.js';
 import { namedFor } from './names.js';
+import { checkOrder } from './order.js';
 import { refusal, type Reading } from './readings.js';
 import { isBox, statedRole, widthsOf, type Source } from './roles.js';
 import type { Scaling } from './sidecar.js';
@@ -48,8 +49,15 @@ export type Head = ContinuousHead | DiscreteHead;
 
 const SCALINGS: Record<Scaling, string> = {
   rescale: "it was trained to give -1 to 1, stretched to the bounds (SB3's SAC and TD3, RLlib's PPO)",
+  fraction: 'it was trained to give 0 to 1, stretched to the bounds',
   tanh: 'tanh is applied to it before it is stretched to the bounds (a SAC actor that outputs its Gaussian)',
   clip: 'it goes to the environment as it is, clipped to the bounds',
+};
+
+const LIMITS: Partial<Record<Ending, string>> = {
+  tanh: 'ends in Tanh',
+  sigmoid: 'ends in Sigmoid',
+  clamp: 'is clipped to ±1',
 };
 
 /** A head for each field of the action, in order. @throws InputError when the policy cannot act so in this space. */
@@ -61,6 +69,14 @@ export function planHeads(description: PolicyDescription, agent: AgentSpec, mode
     );
   }
   const sources = planSources(description, agent, mode);
+  for (const { output, role, fields } of sources.filter((source) => !source.output.field)) {
+    checkOrder(agent.actionSpace, fields, `output ${output.name}`, (field) => ({
+      outputs: { [output.name]: { role, field } },
+    }));
+  }
+  // A spread's values lie in the same order as the means.
+  const ordered = sources.length === 1 ? sources[0]!.fields : all;
+  const boxes = ordered.filter(isBox).map(({ name }) => all.find((field) => field.name === name)!);
   return all.map((field, place): Head => {
     const source = sources.find(({ fields }) => fields.some(({ name }) => name === field.name))!;
     const { output, role } = source;
@@ -75,7 +91,7 @@ export function planHeads(description: PolicyDescription, agent: AgentSpec, mode
     const span = { output: output.name, offset: sum(widths.slice(0, at)), stride: sum(widths) };
     const drawn = output.random && (!!output.scores || !['logits', 'probabilities', 'meanAndLogStd'].includes(role));
     const common = { field, span, sample: mode === 'sample' && !drawn };
-    if (isBox(field)) return continuousHead(description, source, common, all.filter(isBox));
+    if (isBox(field)) return continuousHead(description, source, common, boxes);
 
     const kind = role === 'mean' || role === 'meanAndLogStd' ? 'logits' : (role as DiscreteHead['kind']);
     if (common.sample && kind !== 'logits' && kind !== 'probabilities') throw cannotSample(source, agent);
@@ -158,22 +174,24 @@ function scalingOf(
   }
   if (given || !bounded) return given ?? 'clip';
 
-  const squashed = output.ending === 'tanh';
+  const squashed = output.ending === 'tanh' || output.ending === 'clamp';
   // SAC's mark is a spread that follows the observation, or a squashed action beside the mean.
   const likeSac =
     (spread && !spread.constant) ||
     description.outputs.some((other) => other.ending === 'tanh' && statedRole(other) === 'action');
   const maySquash = !squashed && role !== 'action' && likeSac;
-  const unit = low.every((bound) => bound === -1) && high.every((bound) => bound === 1);
+  const runsFrom = (least: number): boolean =>
+    low.every((bound) => bound === least) && high.every((bound) => bound === 1);
   const scalings: Scaling[] = [];
-  if (!unit && (squashed || maySquash)) scalings.push('rescale');
+  if (!runsFrom(-1) && (squashed || maySquash)) scalings.push('rescale');
+  if (!runsFrom(0) && output.ending === 'sigmoid') scalings.push('fraction');
   if (maySquash) scalings.push('tanh');
   if (scalings.length === 0) return 'clip';
   const readings = [...scalings, 'clip' as const].map((scaling): Reading => ({
     when: SCALINGS[scaling],
     sidecar: { action: { scaling } },
   }));
-  const shows = squashed ? 'ends in Tanh' : 'is the mean of a Gaussian';
+  const shows = LIMITS[output.ending] ?? 'is the mean of a Gaussian';
   throw refusal(
     `The output ${output.name} ${shows}, and the graph does not say how it maps to the action's bounds, ${low[0]} to ${high[0]}.`,
     readings,

@@ -42,6 +42,7 @@ export interface Model {
 const LEAST_REFERENCED_BYTES = 2 ** 16;
 /** Before this version of the format, every weight had to be listed as an input too. */
 const LEAST_IR_VERSION = 4;
+const LAYER_OPS = /^(Gemm|MatMul|Conv|LSTM|GRU|RNN)$/;
 
 /**
  * `dir` is a `PolicyStore`'s folder for the policy.
@@ -73,6 +74,18 @@ export async function readModel(dir: string): Promise<Model> {
     single: sourceFor('one'),
     ...(unbatchable ? { unbatchable } : { batched: sourceFor('many') }),
   };
+}
+
+/** A served graph cut down to these outputs, if that spares a network: above all the critic, when nothing records. */
+export function narrowTo({ bytes, weightsDir }: GraphSource, outputs: readonly string[]): GraphSource | undefined {
+  const model = decodeModel(bytes);
+  const { graph } = model;
+  const countLayers = (): number => graph.node.filter(({ opType }) => LAYER_OPS.test(opType)).length;
+  const layers = countLayers();
+  const unwanted = graph.output.map(({ name }) => name).filter((name) => !outputs.includes(name));
+  dropOutputs(graph, unwanted);
+  // One layer is only a head on a shared trunk, which is not worth a second session.
+  return layers - countLayers() > 1 ? { bytes: new Uint8Array(encodeModel(model)), weightsDir } : undefined;
 }
 
 /** Turns large weights into references to where they lie in the graph's own file, so that none is ever copied here. */

@@ -1,4 +1,4 @@
-/** Where a graph keeps its rows, and how one that was exported for a single row is made to take many. */
+/** Where a graph keeps its rows, and how one that was exported for a fixed number is made to take any. */
 import type { GraphEditor } from './graph-editor.js';
 import { integerOf, integersOf, RECURRENT_OPS, type GraphIndex } from './graph-index.js';
 import { graphsIn, subgraphsOf, type Node } from './onnx.js';
@@ -68,20 +68,27 @@ export function whyUnbatchable({ nodes, fromData }: GraphIndex): string | undefi
 }
 
 /**
- * Frees what an exporter fixed for one row. Nothing here is sure to be right: the result is to be checked against the
+ * Frees what an exporter fixed for `fixedRows`. Nothing here is sure to be right: the result is to be checked against the
  * original. `rowless` names the inputs and outputs that were declared with no row axis.
  */
-export function widen(index: GraphIndex, editor: GraphEditor, rowless: ReadonlySet<string>): void {
+export function widen(index: GraphIndex, editor: GraphEditor, rowless: ReadonlySet<string>, fixedRows: number): void {
   const { graph } = index;
   const wanted = wantedRowAxes(index);
   const onRowAxis = (node: Node, opType: string): boolean =>
     node.opType === opType && index.listOf(node, 'axes')?.join() === '0';
   const addsRows = (node: Node): boolean => onRowAxis(node, 'Unsqueeze') && rowless.has(index.originOf(node.input[0]!));
   const neverHasRows = graph.input.some(({ name }) => rowless.has(name)) && !graph.node.some(addsRows);
+  const dropsRows = (node: Node): boolean => {
+    if (onRowAxis(node, 'Squeeze')) return rowless.has(node.output[0]!);
+    // As in `return logits[0]`.
+    const picksRow =
+      node.opType === 'Gather' && !integerOf(node, 'axis') && index.constantOf(node.input[1])?.dims.length === 0;
+    return picksRow && !neverHasRows && graph.output.some(({ name }) => name === node.output[0]);
+  };
 
   graph.node = graph.node.flatMap((node) => {
     if (!node.input.some((name) => index.fromData.has(name))) return node;
-    if (addsRows(node) || (onRowAxis(node, 'Squeeze') && rowless.has(node.output[0]!))) {
+    if (addsRows(node) || dropsRows(node)) {
       return { opType: 'Identity', input: node.input.slice(0, 1), output: node.output, attribute: [] };
     }
     if (neverHasRows) {
@@ -90,13 +97,14 @@ export function widen(index: GraphIndex, editor: GraphEditor, rowless: ReadonlyS
     }
     const target = node.opType === 'Reshape' ? index.numbersOf(node.input[1]) : undefined;
     const freed =
-      target && (neverHasRows ? ['rows' as const, ...target] : withRows(target, wanted.get(node.output[0]!)));
+      target &&
+      (neverHasRows ? ['rows' as const, ...target] : withRows(target, wanted.get(node.output[0]!), fixedRows));
     if (freed) node.input[1] = editor.target(freed);
     // Constants that are joined to rows, and a recurrent layer's constant start, need a copy for each row.
     const firstShared = node.opType === 'Concat' ? 0 : RECURRENT_OPS.has(node.opType) ? 5 : Infinity;
     node.input = node.input.map((name, position) =>
       name && position >= firstShared && !index.fromInputs.has(name)
-        ? editor.add('Expand', [name, editor.shape(['rows', 1])])
+        ? editor.add('Expand', [fixedRows > 1 ? editor.first(name, -2) : name, editor.shape(['rows', 1])])
         : name,
     );
     return [...editor.pending.splice(0), node];
@@ -108,7 +116,11 @@ export function widen(index: GraphIndex, editor: GraphEditor, rowless: ReadonlyS
   }
 }
 
-function withRows(target: readonly number[], wanted: number | undefined): (number | 'rows')[] | undefined {
-  const axis = wanted ?? (target[0]! <= 0 ? 0 : target.indexOf(1));
-  return target[axis] === 1 ? target.map((length, at) => (at === axis ? 'rows' : length)) : undefined;
+function withRows(
+  target: readonly number[],
+  wanted: number | undefined,
+  fixedRows: number,
+): (number | 'rows')[] | undefined {
+  const axis = wanted ?? (target[0]! <= 0 ? 0 : target.indexOf(fixedRows));
+  return target[axis] === fixedRows ? target.map((length, at) => (at === axis ? 'rows' : length)) : undefined;
 }

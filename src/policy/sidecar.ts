@@ -19,11 +19,11 @@ const normalize = z
   })
   .refine((given) => !given.std !== !given.var, 'give either std or var.');
 
+const field = z.union([z.string(), z.int()]).transform(String);
+const fields = z.array(field).min(1);
+
 const input = z.strictObject({
-  fields: z
-    .array(z.union([z.string(), z.int()]).transform(String))
-    .min(1)
-    .optional(),
+  fields: fields.optional(),
   normalize: normalize.optional(),
   stack: z
     .strictObject({
@@ -34,6 +34,7 @@ const input = z.strictObject({
     .optional(),
   transpose: z.array(z.int().nonnegative()).optional(),
   divide: z.number().positive().optional(),
+  batched: z.literal(false).optional(),
 });
 
 const otherInput = {
@@ -69,15 +70,10 @@ const schema = z.strictObject({
         ),
     )
     .optional(),
-  outputs: z
-    .record(
-      z.string(),
-      z.union([role, z.strictObject({ role, field: z.union([z.string(), z.int()]).transform(String) })]),
-    )
-    .optional(),
+  outputs: z.record(z.string(), z.union([role, z.strictObject({ role, field: z.union([field, fields]) })])).optional(),
   action: z
     .strictObject({
-      scaling: z.enum(['clip', 'rescale', 'tanh']).optional(),
+      scaling: z.enum(['clip', 'rescale', 'fraction', 'tanh']).optional(),
       logStd: numbers(z.number()).optional(),
     })
     .optional(),

@@ -4,14 +4,18 @@ import type { Feed, ObservationFeed } from './feeds.js';
 import type { Head } from './heads.js';
 import { statedRole } from './roles.js';
 
-const ENDINGS = { tanh: 'Tanh', sigmoid: 'Sigmoid', softmax: 'Softmax', argmax: 'a choice' } as Record<
-  string,
-  string | undefined
->;
+const ENDINGS = {
+  tanh: 'Tanh',
+  clamp: 'a clip to ±1',
+  sigmoid: 'Sigmoid',
+  softmax: 'Softmax',
+  argmax: 'a choice',
+} as Record<string, string | undefined>;
 
 const SCALINGS = {
   clip: 'clipped to the bounds',
   rescale: 'stretched from ±1 to the bounds',
+  fraction: 'stretched from 0..1 to the bounds',
   tanh: 'through tanh, and stretched to the bounds',
 };
 
@@ -34,7 +38,7 @@ export function describeOutput(output: OutputDescription): string {
   return listed([
     scores
       ? `what ${scores.output} is picked from`
-      : stated && `${stated}${field ? ` for ${field}` : ''} (by its ${by})`,
+      : stated && `${stated}${field ? ` for ${[field].flat().join(' + ')}` : ''} (by its ${by})`,
     ENDINGS[ending] && `ends in ${ENDINGS[ending]}`,
     output.random && 'random',
     output.constant && 'constant',

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { sizeOf } from '../../dist/core/tensors.js';
-import { integers, mlp, node, tensor, value } from '../support/onnx.js';
+import { graph, integers, mlp, node, tensor, value } from '../support/onnx.js';
 import { endingIn, identity, splitInto } from './graphs.js';
 import { box, discrete, modelOf, playerOf, refusal, sidecarsIn } from './serve.js';
 
@@ -312,8 +312,78 @@ test('a policy for another environment is refused', async () => {
     await refusal(playerOf(await modelOf(parts), box([6]), discrete(2))),
     /float32\[batch, 4\], does not fit .* box\[6\]/,
   );
-  const batchOfEight = await modelOf(mlp({ sizes: [4, 2], batch: 8 }));
-  assert.match(await refusal(playerOf(batchOfEight, box([4]), discrete(2))), /fixed at a batch of 8/);
+});
+
+test('a fixed first axis is a batch, unless the sidecar makes it part of the observation', async () => {
+  const parts = { ...identity([2]), inputs: [value('obs', [3, 2])], outputs: [value('output', [3, 2])] };
+  assert.deepEqual(await (await playing(parts, discrete(2), { slots: 2 })).step([1, 0], [0, 1]), [[0], [1]]);
+  const entities = async (sidecar) =>
+    playerOf(await modelOf(parts, { sidecar }), box([3, 2]), { type: 'multiDiscrete', nvec: [2, 2, 2] });
+  const sidecar = sidecarsIn(await refusal(entities())).at(-1);
+  assert.deepEqual(await (await entities(sidecar)).step([0, 1, 1, 0, 0, 1]), [[1, 0, 1]]);
+});
+
+/** One row of `size` values goes through `nodes`, from `obs` to `y`. */
+const through = (size, nodes, shape = [1, size]) => ({
+  inputs: [value('obs', [1, size])],
+  outputs: [value('y', shape)],
+  nodes,
+  initializers: [
+    tensor('first', [], [0], 'int64'),
+    integers('last', [-1]),
+    tensor('low', [], [-1]),
+    tensor('high', [], [1]),
+    tensor('yes', [], [1], 'bool'),
+  ],
+});
+
+/** The ways in which exports pass `x` on unchanged, as `x[0]` and `x.squeeze(0)` do. */
+function passingOn(size, step) {
+  const branch = (name) => graph({ outputs: [value(name, [1, size])], nodes: [node('Identity', ['x'], name)] });
+  return [
+    through(size, [step, node('Gather', ['x', 'first'], 'y')], [size]),
+    through(size, [step, node('If', ['yes'], 'y', { then_branch: branch('a'), else_branch: branch('b') })]),
+  ];
+}
+
+test('probabilities are known for what they are, however they were computed or passed on', async () => {
+  for (const parts of [
+    ...passingOn(2, node('Softmax', ['obs'], 'x')),
+    through(2, [node('LogSoftmax', ['obs'], 'x'), node('Exp', ['x'], 'y')]),
+    through(2, [
+      node('ReduceLogSumExp', ['obs'], 's', { axes: [-1] }),
+      node('Sub', ['obs', 's'], 'x'),
+      node('Exp', ['x'], 'y'),
+    ]),
+    through(2, [node('Exp', ['obs'], 'x'), node('ReduceSum', ['x', 'last'], 's'), node('Div', ['x', 's'], 'y')]),
+  ]) {
+    const { step, actor } = await playing(parts, discrete(2), { record: true });
+    await step([0, Math.log(9)]);
+    near(actor.decisions.logProbability[0], Math.log(0.9));
+  }
+});
+
+test('an action that the graph holds within ±1, or within 0 and 1, is never just clipped to other bounds', async () => {
+  for (const [parts, observation] of [
+    ...passingOn(1, node('Tanh', ['obs'], 'x')).map((parts) => [parts, Math.atanh(0.5)]),
+    [through(1, [node('Clip', ['obs', 'low', 'high'], 'y')]), 0.5],
+    [through(1, [node('Sigmoid', ['obs'], 'y')]), Math.log(3)],
+  ]) {
+    const [sidecar] = sidecarsIn(await refusal(playing(parts, bounded(300, 500))));
+    const [[action]] = await (await playing(parts, bounded(300, 500), { sidecar })).step([observation]);
+    near(action, 450);
+  }
+});
+
+test('a Dict that Python declares out of order is not flattened by a guess', async () => {
+  const space = { ...dict({ a: box([1]), b: box([1]) }), order: ['b', 'a'] };
+  for (const spaces of [
+    [space, box([2])],
+    [box([2]), space],
+  ]) {
+    const act = async (sidecar) => (await playerOf(await modelOf(identity([2]), { sidecar }), ...spaces)).step([1, 2]);
+    assert.deepEqual(await Promise.all(sidecarsIn(await refusal(act())).map(act)), [[[2, 1]], [[1, 2]]]);
+  }
 });
 
 test('random draws each kind of space as Gymnasium does', async () => {

@@ -1,6 +1,8 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { sizeOf, tensorOf } from '../../dist/core/tensors.js';
+import { narrowTo } from '../../dist/policy/model.js';
+import { decodeModel } from '../../dist/policy/onnx.js';
 import { ELEMENT_TYPES, graph, integers, mlp, node, randomTensor, tensor, value } from '../support/onnx.js';
 import { counting, endingIn, identity, twoLayerLstm } from './graphs.js';
 import { forwardOf, modelOf, originalForwardOf, refusal } from './serve.js';
@@ -80,6 +82,56 @@ test('shapes and constants that were fixed for one row are widened', async () =>
     ],
     initializers: [...dense, randomTensor('logStd', [1, 2], 3), randomTensor('v', [3, 1], 4), integers('zero', [0])],
   });
+});
+
+test('a row that the graph takes out by its index is widened', async () => {
+  await assertServedAsExported({
+    inputs: [value('x', [1, 4])],
+    outputs: [value('first', [3])],
+    nodes: [node('Gemm', ['x', 'w', 'b'], 'y'), node('Gather', ['y', 'zero'], 'first')],
+    initializers: [...dense, tensor('zero', [], [0], 'int64')],
+  });
+});
+
+test('a batch fixed above 1 is widened, and a row alone gets what it gets in the file', async () => {
+  const lstm = twoLayerLstm();
+  const parts = {
+    ...lstm,
+    inputs: [value('input', [2, 3]), value('a', [2, 2, 3]), value('b', [2, 2, 3])],
+    outputs: [value('7', [2, 3]), value('8', [2, 2, 3]), value('9', [2, 2, 3])],
+    initializers: lstm.initializers.map((each) => (each.name === 'sequence' ? integers('sequence', [1, 2, 3]) : each)),
+  };
+  const [model, ofOneRow] = [await modelOf(parts), await modelOf(lstm)];
+  assert.deepEqual([model.description.fixedRows, model.inputs], [2, ofOneRow.inputs]);
+  for (const [graph, rows] of [
+    ['single', 1],
+    ['batched', ROWS],
+  ]) {
+    const inputs = model.inputs.map((spec, at) => {
+      const input = tensorOf({ ...spec, shape: [rows, ...spec.shape] });
+      return { ...input, data: input.data.map((_, place) => Math.sin(place + at)) };
+    });
+    const [actual, expected] = await Promise.all(
+      [model, ofOneRow].map(async (each) => (await forwardOf(each[graph]))(inputs)),
+    );
+    expected.forEach(({ data }, at) => assertClose(actual[at].data, data));
+  }
+});
+
+test('a graph cut down to some outputs leaves out the networks behind the others', async () => {
+  const [actor, critic] = [mlp({ sizes: [4, 8, 2] }), mlp({ sizes: [4, 8, 1], output: 'value' })];
+  const joined = (part) => [...actor[part], ...critic[part]];
+  const { batched } = await modelOf({
+    ...actor,
+    outputs: joined('outputs'),
+    nodes: joined('nodes'),
+    initializers: joined('initializers'),
+  });
+  const narrow = narrowTo(batched, ['logits']);
+  assert.equal(decodeModel(narrow.bytes).graph.node.filter(({ opType }) => opType === 'Gemm').length, 2);
+  const input = [{ name: 'obs', dtype: 'float32', shape: [1, 4], data: Float32Array.of(1, 2, 3, 4) }];
+  assert.deepEqual(await (await forwardOf(narrow))(input), await (await forwardOf(batched))(input, ['logits']));
+  assert.equal(narrowTo(batched, ['logits', 'value']), undefined);
 });
 
 test('a graph with no row axis is given one', async () => {

@@ -26,12 +26,15 @@ after(async () => {
 /** A new empty folder, removed when the tests end. */
 export const folder = () => mkdtempSync(join(root, 'case é '));
 
-export async function modelAt(path) {
+/** The folder of the policy in a new store. */
+export async function stored(path) {
   const bundle = await readBundle(path);
   const store = new PolicyStore(folder());
   await store.put(bundle.hash, packBundle(bundle));
-  return readModel(store.dirOf(bundle.hash));
+  return store.dirOf(bundle.hash);
 }
+
+export const modelAt = async (path) => readModel(await stored(path));
 
 export const modelOf = (parts, options) => modelAt(writeModel(join(folder(), 'policy.onnx'), parts, options));
 
