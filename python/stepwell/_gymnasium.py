@@ -27,7 +27,8 @@ def space_of(space: Any) -> gymnasium.Space[Any]:
         case "tuple":
             return spaces.Tuple([space_of(part) for part in space["spaces"]])
         case _:
-            return spaces.Dict({key: space_of(part) for key, part in space["spaces"].items()})
+            keys = space.get("order") or sorted(space["spaces"])
+            return spaces.Dict([(key, space_of(space["spaces"][key])) for key in keys])
 
 
 def _box_of(space: Any) -> spaces.Box:

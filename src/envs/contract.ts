@@ -43,8 +43,11 @@ export interface EnvSource {
   readonly fixedSlots?: number;
   /** Set when a reset restarts every slot, so that the loop resets only while none of the group's episodes runs. */
   readonly resetsTogether?: boolean;
-  /** Returns at once. Instances, and a host's process, start at the first reset that needs them. */
-  create(state: GroupState, isolation: Isolation): VectorEnv;
+  /**
+   * Returns at once. Instances, and a host's process, start at the first reset that needs them. Those of a `trial` may
+   * outlive its group, for the next one to take over.
+   */
+  create(state: GroupState, isolation: Isolation, options?: { trial?: boolean }): VectorEnv;
   close(): Promise<void>;
 }
 

@@ -20,9 +20,9 @@ function listOf(slots) {
 }
 
 /** `reset` and `step` return a promise only when the environment did. */
-export function groupOf(source, slots = 1, { maxSteps, ...isolation } = {}) {
+export function groupOf(source, slots = 1, { maxSteps, trial, ...isolation } = {}) {
   const state = new GroupState(source.agents, slots, maxSteps);
-  const env = source.create(state, { freshInstance: false, ownProcess: false, ...isolation });
+  const env = source.create(state, { freshInstance: false, ownProcess: false, ...isolation }, { trial });
   const all = Array.from({ length: slots }, (_, slot) => slot);
   return {
     state,

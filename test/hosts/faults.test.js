@@ -27,21 +27,26 @@ describe('a fault in a Python environment', { concurrency: 3 }, () => {
     );
   });
 
-  for (const [fault, message] of [
-    ['scalar', /observation to have shape \(1,\).* has shape \(\)/],
-    ['long', /observation to have shape \(1,\).* has shape \(2,\)/],
-    ['text', /observation to be float32/],
-    ['no reward', /reward to be one number, but it is None/],
-    ['two rewards', /reward to be one number, but it is ndarray of shape \(2,\)/],
-    ['old api', /step\(\) must return .* a tuple of 4.* old Gym/],
-  ]) {
-    test(`a wrong result is refused: ${fault}`, async (t) => {
-      const group = await begin(t, COUNTER, [0, 1], { fault, seed: 1 });
-      await group.step();
-      assert.deepEqual(kinds(group), [undefined, 'error']);
-      assert.match(group.state.faults[1].message, message);
-    });
-  }
+  test('each wrong result is refused, and spares the slot beside it', async (t) => {
+    const wrong = [
+      ['scalar', /observation to have shape \(1,\).* has shape \(\)/],
+      ['long', /observation to have shape \(1,\).* has shape \(2,\)/],
+      ['text', /observation to be float32/],
+      ['no reward', /reward to be one number, but it is None/],
+      ['two rewards', /reward to be one number, but it is ndarray of shape \(2,\)/],
+      ['old api', /step\(\) must return .* a tuple of 4.* old Gym/],
+    ];
+    const faults = Object.fromEntries(wrong.map(([fault], seed) => [seed, [fault, 0]]));
+    const group = await begin(t, 'py:counter.py:Mixed', [...wrong.keys(), 99], { faults });
+    await group.step();
+    assert.deepEqual(kinds(group), [...wrong.map(() => 'error'), undefined]);
+    wrong.forEach(([, message], slot) => assert.match(group.state.faults[slot].message, message));
+  });
+
+  test("a reset that takes no seed is named as the old Gym's, in a factory that returns a factory", async (t) => {
+    const { state } = await begin(t, 'py:counter.py:old_thunk', [0]);
+    assert.match(state.faults[0].message, /unexpected keyword argument 'seed'.* old Gym/);
+  });
 
   test('loose types with one meaning are taken', async (t) => {
     const group = await begin(t, COUNTER, [0], { fault: 'loose' });

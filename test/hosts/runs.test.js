@@ -5,9 +5,10 @@ import { assertRefused, CARTPOLE_POLICY, folder, runJob, start, stepwell, until 
 import { below, named, readSpans } from '../support/spans.js';
 import { FIXTURES } from './support.js';
 
+/** Each thread starts hosts of its own, so a job has one thread unless its flags say otherwise. */
 function words(factory, episodes, args = {}, flags = '') {
   const envArgs = Object.entries(args).flatMap(([key, value]) => ['--env-arg', `${key}=${JSON.stringify(value)}`]);
-  const job = `--env py:${factory} --policy random --episodes ${episodes} ${flags}`;
+  const job = `--env py:${factory} --policy random --episodes ${episodes} --threads 1 ${flags}`;
   return [...job.trim().split(' '), ...envArgs];
 }
 
@@ -34,7 +35,12 @@ describe('stepwell run', { concurrency: 2 }, () => {
   test('np.random.seed in reset gives the same returns at any parallelism', async () => {
     const returns = [];
     for (const envs of [1, 2, 8]) {
-      returns.push(column(await play('counter.py:GlobalRandom', 24, {}, `--num-envs ${envs}`), 'return'));
+      returns.push(
+        column(
+          await play('counter.py:GlobalRandom', 24, {}, `--num-envs ${envs} --threads ${Math.min(envs, 2)}`),
+          'return',
+        ),
+      );
     }
     // The first three numbers that NumPy's global generator draws from seed 0.
     assert.equal(returns[0][0], 0.5488135039273248 + 0.7151893663724195 + 0.6027633760716439);
@@ -46,6 +52,13 @@ describe('stepwell run', { concurrency: 2 }, () => {
     const run = await play('counter.py:Hidden', 40);
     assert.deepEqual(column(run, 'return'), Array(40).fill(3));
     assert.match(run.summary.notes.join(), /state survives a reset/);
+  });
+
+  test('generators that are seeded only when an instance is made do not repeat one episode', async () => {
+    const run = await play('counter.py:SeededOnce', 40);
+    for (const source of [0, 1, 2, 3])
+      assert.equal(new Set(column(run, 'metrics').map((each) => each[source])).size, 40);
+    assert.equal(run.summary.reproducible, true);
   });
 
   test('each fault costs its own episode, with its phase, step and cause, and printing costs nothing', async () => {

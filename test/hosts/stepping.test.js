@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { describe, test } from 'node:test';
 import { TERMINATED, TRUNCATED } from '../../dist/envs/group-state.js';
 import { groupOf, open as openBuiltIn } from '../envs/group.js';
-import { begin, finish, folderFor, withVariables } from './support.js';
+import { begin, finish, folderFor, groupIn, open, withVariables } from './support.js';
 
 describe('a Python environment', { concurrency: 2 }, () => {
   test('gym:CartPole-v1 plays as the built-in does', async (t) => {
@@ -53,6 +53,22 @@ describe('a Python environment', { concurrency: 2 }, () => {
     assert.deepEqual((await finish(group))[0].rewards, [1, 1, 1]);
   });
 
+  test("leaves a trial's host and instances to the next group, unless that must be kept apart", async (t) => {
+    const source = await open(t, 'py:counter.py:Counter', { args: { length: 1 } });
+    const play = async (slots, options) => {
+      const group = groupIn(t, source, slots, options);
+      await group.reset([...Array(slots).keys()]);
+      await finish(group);
+      const { pid } = group.env;
+      await group.env.close();
+      return { pid, resets: group.state.metrics.map(({ resets }) => resets) };
+    };
+    const { pid } = await play(2, { trial: true });
+    assert.deepEqual(await play(3, { trial: true }), { pid, resets: [2, 2, 1] });
+    assert.deepEqual((await play(1, { freshInstance: true })).resets, [1]);
+    assert.throws(() => process.kill(pid, 0), { code: 'ESRCH' });
+  });
+
   test('is closed with its group', async (t) => {
     const log = join(folderFor(t), 'log');
     const { env } = await begin(t, 'py:counter.py:Closing', [0, 1], { log });
@@ -92,6 +108,7 @@ describe('spaces', { concurrency: 2 }, () => {
       observation.map(({ field }) => field.name),
       ['10', '2.0', '2.1', 'b', 'half', 'pixels', 'wide'],
     );
+    assert.deepEqual(spec.observationSpace.order, ['b', '10', '2', 'half', 'pixels', 'wide']);
     const { low, high } = spec.observationSpace.spaces.b;
     assert.deepEqual([...low, ...high], [-Infinity, 0, 1, Infinity]);
 
@@ -131,10 +148,7 @@ describe('spaces', { concurrency: 2 }, () => {
 });
 
 describe('the score of a wrapped game', { concurrency: 2 }, () => {
-  const arcade = (t, wrappers, length = 7, options) =>
-    begin(t, 'py:shapes.py:arcade', [100], { wrappers, length }, options);
-
-  for (const [wrappers, length, score, observations] of [
+  const GAMES = [
     [['halve'], 2, NaN, [100, 101, 102]],
     [['record', 'halve'], 2, 20, [100, 101, 102]],
     [['clip', 'record'], 2, 20, [100, 101, 102]],
@@ -142,16 +156,20 @@ describe('the score of a wrapped game', { concurrency: 2 }, () => {
     // The idle step after the second life ends the game.
     [['lives'], 6, 60, [100, 101, 103, 104, 105]],
     [['record', 'give up'], 7, 30, [100, 101, 102, 103]],
-  ]) {
-    test(`${wrappers.join(', then ')} on ${length} steps gives ${score}`, async (t) => {
-      const group = await arcade(t, wrappers, length);
-      assert.deepEqual((await finish(group))[0].observations, observations);
-      assert.equal(group.state.score[0], score);
-    });
-  }
+  ];
+
+  test('is taken beneath the wrappers that are known to change it, over all lives', async (t) => {
+    const games = GAMES.map((game) => game.slice(0, 2));
+    const group = await begin(t, 'py:shapes.py:next_arcade', Array(games.length).fill(100), { games });
+    const played = await finish(group);
+    assert.deepEqual(
+      games.map((game, slot) => [...game, group.state.score[slot], played[slot].observations]),
+      GAMES,
+    );
+  });
 
   test('a lost life is flagged, and a game that is cut short does not leak into the next', async (t) => {
-    const group = await arcade(t, ['lives', 'clip'], 7, { maxSteps: 3 });
+    const group = await begin(t, 'py:shapes.py:arcade', [100], { wrappers: ['lives', 'clip'] }, { maxSteps: 3 });
     const lives = [];
     for (let step = 0; step < 3; step++) {
       await group.step();

@@ -3,6 +3,7 @@ import traceback
 from typing import Any
 
 _HOST = os.path.dirname(__file__)
+OLD_GYM = "An environment written for the old Gym API needs porting to Gymnasium's, or Shimmy's wrapper."
 
 
 class ContractError(Exception):
@@ -17,7 +18,9 @@ def report(error: BaseException) -> dict[str, str]:
     summary.stack[:] = [frame for frame in summary.stack if not frame.filename.startswith((_HOST, "<frozen "))]
     text = str(error).strip().partition("\n")[0]
     message = f"{type(error).__name__}: {text}" if text else type(error).__name__
-    return {"message": message, "detail": "".join(summary.format()).rstrip()}
+    if text.endswith("reset() got an unexpected keyword argument 'seed'"):
+        message += f". {OLD_GYM}"
+    return {"message": message, "detail": "".join(summary.format()).rstrip() if summary.stack else ""}
 
 
 def describe_value(value: object) -> str:
@@ -35,7 +38,7 @@ def unpack(result: object, call: str, names: tuple[str, ...]) -> tuple[Any, ...]
         return tuple(result)
     raise ContractError(
         f"{call}() must return ({', '.join(names)}), where info is a dict, but returned {describe_value(result)}. "
-        "An environment written for the old Gym API needs porting to Gymnasium's, or Shimmy's wrapper."
+        + OLD_GYM
     )
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..wire import DTYPES, Array, Message
 from .errors import ContractError, describe_value, report
+from .generators import stir
 from .instances import Instances
 from .spaces import Space, actions_of, conform, describe, flat_mask, leaves_of, options_of, pick, writer
 
@@ -25,6 +26,7 @@ class Group(ABC):
         self.size: int = start["slots"]
         self.dtypes: dict[str, str] = start["dtypes"]
         self.fresh_instance: bool = start["freshInstance"]
+        self.own_process: bool = start["ownProcess"]
         self.options = options
         self.cursor = cursor
         self.columns: dict[str, Array] = {}
@@ -95,6 +97,12 @@ class Group(ABC):
         if env is not None:
             self.instances.discard(env)
 
+    def give_back(self) -> None:
+        """Leaves the instances to the next group."""
+        for variant, env in zip(self._variants, self.envs, strict=True):
+            if env is not None:
+                self.instances.give_back(variant, env)
+
     def fail(self, slot: int, error: Exception) -> None:
         """Ends the slot's episode. Its instance may be in any state, so the next one gets another."""
         self.add_error(slot, error)
@@ -151,6 +159,9 @@ class SlotGroup(Group):
             self.instances.give_back(self._variants[slot], self.envs[slot])
             self.envs[slot] = None
         self.envs[slot], self._variants[slot] = self.make(variant), variant
+        # Either is set only for an environment whose episodes were seen to depend on more than their seed.
+        if self.fresh_instance or self.own_process:
+            stir(self.envs[slot], seed)
         return True
 
 

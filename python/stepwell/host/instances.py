@@ -1,3 +1,5 @@
+import functools
+import inspect
 import sys
 from typing import Any
 
@@ -43,6 +45,9 @@ class Instances:
 
     def _make(self) -> list[Any]:
         made = self._factory()
+        # CleanRL's `make_env` and its kin return the function that a vector environment is to call.
+        if inspect.isfunction(made) or isinstance(made, functools.partial):
+            made = made()
         envs = [made]
         if type(made).__name__ in ("SyncVectorEnv", "DummyVecEnv") and class_names(made) & {"VectorEnv", "VecEnv"}:
             # Emptied, because some versions close their members when they are collected.

@@ -68,10 +68,15 @@ def _serve(connection: Connection, target: list[str]) -> None:
     # Otherwise each full collection walks all that was imported, and shows up as a slow step.
     gc.freeze()
 
-    if start := connection.receive():
-        cursor = memoryview(mmap.mmap(CURSOR_FD, 8)).cast("i")
-        group = kind(instances, start.header, opening.header.get("resetOptions"), cursor)
-        while request := connection.receive():
+    cursor = memoryview(mmap.mmap(CURSOR_FD, 8)).cast("i")
+    group: Group | None = None
+    while request := connection.receive():
+        if group is None or request.header["type"] == "start":
+            # A second `start` comes when a job takes over the host of its trial episodes.
+            if group:
+                group.give_back()
+            group = kind(instances, request.header, opening.header.get("resetOptions"), cursor)
+        else:
             header, tensors = group.answer(request)
             connection.send(header, {**tensors, "cpuSeconds": np.array(time.process_time())})
     instances.close()

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from ..wire import DTYPES, Array
-from .errors import ContractError, describe_value
+from .errors import OLD_GYM, ContractError, describe_value
 
 Space = spaces.Space[Any]
 Write = Callable[[int, Any], None]
@@ -28,12 +28,15 @@ def describe(space: Space) -> dict[str, Any]:
     if isinstance(space, spaces.MultiBinary):
         return {"type": "multiBinary", "n": np.asarray(space.n).tolist()}
     if isinstance(space, spaces.Dict):
-        return {"type": "dict", "spaces": {str(key): describe(part) for key, part in space.spaces.items()}}
+        parts = {str(key): describe(part) for key, part in space.spaces.items()}
+        return {"type": "dict", "spaces": parts, **({} if list(parts) == sorted(parts) else {"order": list(parts)})}
     if isinstance(space, spaces.Tuple):
         return {"type": "tuple", "spaces": [describe(part) for part in space.spaces]}
+    module = type(space).__module__
+    fix = OLD_GYM if module.startswith("gym.") else "Add a wrapper that turns it into arrays of a fixed size."
     raise ContractError(
         "Expected Gymnasium's Box, Discrete, MultiDiscrete, MultiBinary, Dict or Tuple, but a space is "
-        f"{type(space).__module__}.{type(space).__name__}. Add a wrapper that turns it into arrays of a fixed size."
+        f"{module}.{type(space).__name__}. {fix}"
     )
 
 

@@ -75,6 +75,10 @@ export class Host {
     return this.#child.process.pid;
   }
 
+  get idle(): boolean {
+    return !this.#call && !this.#loss && !this.#killer;
+  }
+
   /** Undefined while the host can be used. */
   get loss(): Loss | undefined {
     return this.#loss;

@@ -31,6 +31,8 @@ export class HostedEnv implements VectorEnv {
     private readonly isolation: Isolation,
     multiAgent: boolean,
     private readonly startHost: StartHost,
+    /** Is offered the host at the end, unless something has gone wrong in it, and says whether it has taken it. */
+    private keep?: (host: Host) => boolean,
   ) {
     this.#rows = new Rows(state, multiAgent);
     this.#owed = Array<Fault | undefined>(state.slots).fill(undefined);
@@ -68,6 +70,7 @@ export class HostedEnv implements VectorEnv {
 
   async close(): Promise<void> {
     this.#closed = true;
+    if (this.#host?.idle && this.keep?.(this.#host)) this.#host = undefined;
     await this.#host?.close();
   }
 
@@ -76,13 +79,15 @@ export class HostedEnv implements VectorEnv {
     const { host, ready } = this.startHost();
     this.#host = host;
     const fault = await ready;
+    if (this.#closed && !fault) return CLOSED;
     if (fault) {
       await host.close();
       this.#host = undefined;
       return this.#closed ? CLOSED : fault;
     }
-    const { freshInstance } = this.isolation;
-    host.send(createMessage({ type: 'start', slots: this.state.slots, freshInstance, dtypes: this.#rows.dtypes }));
+    const { freshInstance, ownProcess } = this.isolation;
+    const { slots } = this.state;
+    host.send(createMessage({ type: 'start', slots, freshInstance, ownProcess, dtypes: this.#rows.dtypes }));
     return undefined;
   }
 
@@ -148,6 +153,7 @@ export class HostedEnv implements VectorEnv {
       if (metrics && Object.keys(metrics).length > 0) this.state.metrics[slot] = metrics;
       this.state.score[slot] = score ?? NaN;
     }
+    if (errors.length > 0) this.keep = undefined;
     for (const { slot, starting, suspect, message, detail } of errors) {
       this.state.fail(slot, { kind: suspect ? 'fatal' : 'error', phase: starting ? 'start' : call, message, detail });
     }

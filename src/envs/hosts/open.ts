@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { createReadStream } from 'node:fs';
 import { InputError, messageOf } from '../../core/errors.js';
 import { createMessage } from '../../wire/message.js';
-import type { EnvRequest, EnvSource } from '../contract.js';
+import type { EnvRequest, EnvSource, Isolation } from '../contract.js';
 import type { Fault } from '../group-state.js';
 import { commandFor, type HostCommand } from './command.js';
 import { Host, Loss } from './host.js';
@@ -16,8 +16,10 @@ import { HOST_PROTOCOL, parseDescription, type Description } from './protocol.js
  */
 export async function openHost(request: EnvRequest): Promise<EnvSource> {
   const command = commandFor(request);
-  /** The host that described the environment, until a group takes it over. */
+  /** The host that described the environment, or that a trial has left, until a group takes it over. */
   let spare: Host | undefined = new Host(command, request);
+  let spareIsUsed = false;
+  let closed = false;
   let description: Description;
   try {
     description = await greet(spare, command, request);
@@ -35,12 +37,19 @@ export async function openHost(request: EnvRequest): Promise<EnvSource> {
       return { kind: 'error', phase: 'start', message, detail: lines.join('\n') };
     }
   };
-  const startHost: StartHost = () => {
+  const startHost = (isolation: Isolation): ReturnType<StartHost> => {
     const waiting = spare;
     spare = undefined;
-    if (waiting && !waiting.loss) return { host: waiting, ready: Promise.resolve(undefined) };
+    const fits = waiting && !waiting.loss && (!spareIsUsed || isShared(isolation));
+    if (fits) return { host: waiting, ready: Promise.resolve(undefined) };
     const host = new Host(command, request);
-    return { host, ready: check(host) };
+    return { host, ready: Promise.all([check(host), waiting?.close()]).then(([fault]) => fault) };
+  };
+  // A trial's host saves the job a start of Python. A program is promised only one `start`.
+  const keep = (host: Host): boolean => {
+    if (spare || closed || command.kind !== 'python') return false;
+    [spare, spareIsUsed] = [host, true];
+    return true;
   };
 
   const { agents, multiAgent, fixedSlots } = description;
@@ -50,9 +59,23 @@ export async function openHost(request: EnvRequest): Promise<EnvSource> {
     hosted: true,
     fingerprint: description.version,
     ...(fixedSlots === undefined ? {} : { fixedSlots, resetsTogether: true }),
-    create: (state, isolation) => new HostedEnv(state, isolation, multiAgent, startHost),
-    close: async () => spare?.close(),
+    create: (state, isolation, { trial = false } = {}) =>
+      new HostedEnv(
+        state,
+        isolation,
+        multiAgent,
+        () => startHost(isolation),
+        trial && isShared(isolation) ? keep : undefined,
+      ),
+    async close() {
+      closed = true;
+      await spare?.close();
+    },
   };
+}
+
+function isShared({ freshInstance, ownProcess }: Isolation): boolean {
+  return !freshInstance && !ownProcess;
 }
 
 /** Has a new host load the environment and describe it. The `version` that is returned is the whole fingerprint. */
