@@ -61,7 +61,9 @@ try {
 
 const rows = {};
 for (const name of Object.keys(readings[LATE][0])) {
-  const [early, late] = [EARLY, LATE].map((mark) => median(readings[mark].map((reading) => reading[name])));
+  // The version before the last may or may not have gone yet, so disk is taken at its peak.
+  const pick = name === 'disk MB' ? (values) => Math.max(...values) : median;
+  const [early, late] = [EARLY, LATE].map((mark) => pick(readings[mark].map((reading) => reading[name])));
   rows[name] = { [`at ${EARLY}`]: Number(early.toFixed(2)), [`at ${LATE}`]: Number(late.toFixed(2)) };
   target(`${name} grew by under 10%`, late <= 1.1 * early);
 }

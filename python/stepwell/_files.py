@@ -9,8 +9,8 @@ import numpy as np
 from .errors import InputError
 from .wire import MAX_MESSAGE_BYTES, Array
 
-# How an ONNX file names another that holds its weights: a key, and then a string after its length.
-_LOCATION = re.compile(rb"\n\x08location\x12([\x01-\x7f]|[\x80-\xff]\x01)")
+# How an ONNX file names another that holds its weights: an entry of external_data, whose value follows its length.
+_LOCATION = re.compile(rb"j(?:[\x01-\x7f]|[\x80-\xff][\x01\x02])\n\x08location\x12([\x01-\x7f]|[\x80-\xff]\x01)")
 # The scheduler explains that all but the first are misnamed.
 _SIDECAR_ENDINGS = (".yaml", ".yml", ".yaml.txt")
 

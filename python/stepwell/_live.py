@@ -130,10 +130,10 @@ def _with_weights_as_inputs(plan: Plan) -> tuple[onnx.ModelProto, Mapping[str, t
 
 
 def _shake(module: torch.nn.Module) -> None:
-    """Gives every float another value, so that one left behind in the graph shows. A variance stays positive."""
+    """Gives every float another value, so that one left behind in the graph shows. A variance or a share stays one."""
     for tensor in chain(module.parameters(), module.buffers()):
         if tensor.is_floating_point():
-            moved = tensor * torch.empty_like(tensor).uniform_(0.8, 1.2)
+            moved = tensor * torch.empty_like(tensor).uniform_(0.7, 0.95)
             tensor.copy_(torch.where(tensor == 0, torch.empty_like(tensor).uniform_(0.01, 0.1), moved))
 
 

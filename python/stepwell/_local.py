@@ -36,8 +36,7 @@ class LocalServer:
     def __init__(self, **flags: object) -> None:
         command = [_find_command(), "serve", "--private"]
         command += [f"--{name}={value}" for name, value in flags.items() if value is not None]
-        # Hosts get this Python, and find what it finds through PYTHONPATH.
-        environment = {**os.environ, "STEPWELL_PYTHON": sys.executable}
+        environment = {**os.environ, "STEPWELL_PYTHON": os.environ.get("STEPWELL_PYTHON") or sys.executable}
         # A session of its own keeps Ctrl-C for the learner, which may want to go on.
         self._process = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment, start_new_session=True

@@ -93,15 +93,7 @@ export class Learner {
     });
     const dispatch = await scheduler.start({ id, settings, policies }, data.runDir(id), stream);
     const { traces } = dispatch.job;
-    const trace = new StreamTrace(
-      {
-        id,
-        settings,
-        trace: traces.ids,
-        keep: (kept) => traces.receive({ worker: '', sentMs: Date.now(), traces: [kept], captured: [], slow: [] }),
-      },
-      log,
-    );
+    const trace = new StreamTrace({ id, settings, trace: traces.ids, keep: (kept) => traces.keep(kept) }, log);
     this.#open = { stream, dispatch, trace };
     dispatch.onEnding(() => trace.close());
     void dispatch.ended.then(() => {
