@@ -108,8 +108,16 @@ async function runTrials(options: ProbeOptions, first: number, isolation: Isolat
   const { source, ticket } = options;
   const slots = source.hosted && options.envsPerHost === 1 ? 1 : 2;
   const plan = fixedPlan(1, source.fixedSlots ?? slots, slots);
-  const trials = new Trials(() => rollout.usage().cpuMs);
-  const rollout: Rollout = new Rollout({ ...options, isolation, plan, attempts: 1, sink: trials.sink });
+  const trials = new Trials(source.hosted, () => rollout.usage().cpuMs);
+  const forTrial: EnvSource = { ...source, create: (state, apart) => source.create(state, apart, { trial: true }) };
+  const rollout: Rollout = new Rollout({
+    ...options,
+    source: forTrial,
+    isolation,
+    plan,
+    attempts: 1,
+    sink: trials.sink,
+  });
   const lineup = randomLineup(source);
   const play = async (episode: number, count: number): Promise<Failure | undefined> => {
     const { details } = await rollout.run({ ticket, lineup, first: episode, count });
@@ -138,14 +146,20 @@ class Trials {
   #last = { wallMs: 0, cpuMs: 0 };
   #spent = { wallMs: 0, cpuMs: 0 };
 
-  constructor(private readonly hostCpuMs: () => number) {}
+  constructor(
+    private readonly hosted: boolean,
+    private readonly hostCpuMs: () => number,
+  ) {}
 
   readonly sink: Sink = (phase, state, { slots, count }) => {
     const now = this.#clocks();
     if (phase === 'reset') this.#episodeStartMs = now.wallMs;
     else {
-      this.#stepMs.add(now.wallMs - this.#last.wallMs);
-      this.#spent.wallMs += now.wallMs - this.#last.wallMs;
+      // A round trip to a host can take a millisecond on a busy machine, and is no reason to give each instance its own.
+      const [{ clock }, slot] = [state, slots[0]!];
+      const ms = clock && this.hosted ? clock.endMs[slot]! - clock.startMs[slot]! : now.wallMs - this.#last.wallMs;
+      this.#stepMs.add(ms);
+      this.#spent.wallMs += ms;
       this.#spent.cpuMs += now.cpuMs - this.#last.cpuMs;
     }
     for (const slot of slots.subarray(0, count)) if (state.ended[slot] !== FAILED) this.#see(state, slot, now.wallMs);
