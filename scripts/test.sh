@@ -37,5 +37,7 @@ fi
 
 STEPWELL_PYTHON=$(scripts/python-env.sh "$suite")
 export STEPWELL_PYTHON ORT_DISABLE_TELEMETRY=1
+# The heavy packages are installed uncompiled, and without a cache every Python that starts would compile them again.
+unset PYTHONDONTWRITEBYTECODE
 npm run --silent build
 exec node --test --test-concurrency=3 --test-timeout=300000 --test-reporter=spec "${files[@]}"
