@@ -80,7 +80,10 @@ export async function probeEnv(options: ProbeOptions): Promise<EnvFindings> {
         'Draw all of its randomness from the seed that reset is given.';
       return unproven(options, cost, why);
     }
-    notes.push("The environment's state survives a reset, so each episode gets a new instance, which is slower.");
+    notes.push(
+      "The environment's state survives a reset, so each episode gets a new instance, which is slower. " +
+        "If that state is a random generator, seed it from reset's seed, or every episode will draw the same numbers.",
+    );
   }
   if (outcome.keepsApart) return { cost, isolation, reproducible: true, notes };
   if ((source.fixedSlots ?? 1) > 1) {
