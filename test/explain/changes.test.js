@@ -85,12 +85,17 @@ test('a doubling over a run is a drift, and a slow spell is a jump with an end',
   assertNear(spell.changes[0].untilSeconds - spell.changes[0].onset.seconds, 2.3, 0.4);
 });
 
+test("an environment's jump is found while policies share a thread", () => {
+  const run = simulate(6000, (step) => ({ policy: step < 1000 ? 'a' : '', env: step < 3000 ? 0.2 : 0.8 }));
+  assert.deepEqual(brief(run), ['env.step jump']);
+});
+
 test('warm-up, growing groups, another policy, the tail, a lull and a burst are no changes', () => {
   const sized = (size) => ({ size, env: 0.02 + size / 500, forward: 0.05 + size / 300 });
   const plans = {
     growth: (step) => sized(Math.min(512, 2 ** Math.floor(step / 300))),
     tail: (step) => sized(Math.max(1, Math.min(512, Math.round((6000 - step) / 6)))),
-    policy: (step) => (step < 3000 ? {} : { policy: 'b', forward: 2 }),
+    policy: (step) => (step < 3000 ? {} : { policy: 'b', forward: 2, env: 1 }),
     lull: (step) => ({ env: step > 2500 && step < 3700 ? 0.1 : 0.5 }),
     burst: (step) => ({ env: step > 3000 && step < 3100 ? 1 : 0.3 }),
   };

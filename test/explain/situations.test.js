@@ -19,7 +19,7 @@ const example = (name, policy, episodes) => {
 };
 
 test('the arena: a pass for each step is named as the limit, and left alone Stepwell shares passes', async () => {
-  const alone = await explainJob([...example('arena.ts', arena, 3), '--num-envs', 1]);
+  const alone = await explainJob([...example('arena.ts', arena, 8), '--num-envs', 1]);
   assert.match(alone.limit.stage, /^inference\./);
   assert.match(alone.limit.advice.join('\n'), /raise --num-envs, or leave it out/);
   assert.deepEqual([alone.batches.meanRows, alone.batches.requests], [6, alone.summary.steps]);

@@ -17,20 +17,28 @@ const LEAST_SHARE = 0.1;
 const LEAST_BESIDE = 0.25;
 /** A longer wait or a larger batch is a finding only if steps then come this much more slowly. */
 const LEAST_SLOWING = 1.5;
+/** How an environment is played changes what its steps cost, but seldom by this much. */
+const LEAST_ACROSS_POLICIES = 3;
 
 interface Finding extends Omit<Change, 'text'> {
   /** To each step of a group. */
   addedMs: number;
+  atNewPolicy: boolean;
 }
 
 export function findChanges(series: Timings['series']): Change[] {
-  const findings = series.flatMap(({ worker, points }) =>
-    [...new Set(points.map(({ policy }) => policy))].flatMap((policy) => {
-      // Steps of several policies in one point cannot be compared with any others.
-      const own = points.filter((point) => point.policy === policy && policy !== '');
-      return [...WORKING, ...WAITING].flatMap((stage) => findIn(comparable(own, stage), stage, worker));
-    }),
-  );
+  const findings = series.flatMap(({ worker, points }) => {
+    const policies = [...new Set(points.map(({ policy }) => policy))];
+    // Steps of several policies in one point cannot be compared with any others.
+    const pure = policies.filter(Boolean).map((policy) => points.filter((point) => point.policy === policy));
+    const across = pure[0]?.length === points.length ? [] : findIn(comparable(points, STAGE.env), STAGE.env, worker);
+    return [
+      ...pure.flatMap((own) =>
+        [...WORKING, ...WAITING].flatMap((stage) => findIn(comparable(own, stage), stage, worker)),
+      ),
+      ...across.filter(({ factor, atNewPolicy }) => factor >= LEAST_ACROSS_POLICIES && !atNewPolicy),
+    ];
+  });
   const primary = findings.filter((finding) => !findings.some((other) => overshadows(other, finding)));
   return joinAlike(primary.sort((a, b) => a.onset.seconds - b.onset.seconds)).map(describe);
 }
@@ -64,6 +72,7 @@ function findIn(points: Point[], stage: Stage, worker: string | undefined): Find
     const slowing = wallMsOf(after!) / after!.steps / (wallMsOf(before!) / before!.steps);
     if ((WAITING.includes(stage) || cause.kind === 'larger-batch') && slowing < LEAST_SLOWING) return [];
     const { startMs, episode, step, stepsBefore } = points[shift.onset]!;
+    const around = points.slice(Math.max(0, shift.onset - 2), shift.onset + 2);
     return {
       stage,
       kind: shift.kind,
@@ -75,6 +84,7 @@ function findIn(points: Point[], stage: Stage, worker: string | undefined): Find
       cause,
       workers: worker === undefined ? [] : [worker],
       addedMs,
+      atNewPolicy: shift.kind === 'jump' && new Set(around.map(({ policy }) => policy).filter(Boolean)).size > 1,
     };
   });
 }

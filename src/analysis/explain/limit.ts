@@ -9,6 +9,8 @@ import type { Durations, Limit } from './types.js';
 const INFERENCE: Stage[] = [STAGE.forward, STAGE.queue, STAGE.request];
 /** Below this, much of a pass is the same whatever its rows. */
 const SMALL_BATCH_ROWS = 32;
+/** So much of a run is warm-up. */
+const SHORT_RUN_MS = 100;
 const CONTENDED_SHARE = 0.5;
 /** A stage beside the limit is mentioned from this share on. */
 const NOTABLE_SHARE = 0.15;
@@ -31,6 +33,10 @@ export function findLimit(facts: Facts): Limit {
     (a, b) => weightOf(b) - weightOf(a) || shareOf(b) - shareOf(a),
   );
   const share = shareOf(stage);
+  if (total.endMs < SHORT_RUN_MS) {
+    const text = `The run is too short to show its limit. Its largest stage is ${stage}, at ${percent(share)}.`;
+    return { stage, share, text, advice: ['A second or more of episodes would tell.'] };
+  }
   const inAll = weightOf(stage) - share >= 0.05 ? `, and inference in all for ${percent(inference)}` : '';
   const advice = [
     ...adviceFor(stage, facts),
