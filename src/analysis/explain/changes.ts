@@ -15,6 +15,8 @@ const SIZE_BAND = 1.2;
 /** A change must add this share of a step's time, and this share of what a change beside it adds. */
 const LEAST_SHARE = 0.1;
 const LEAST_BESIDE = 0.25;
+/** Well below what a change must last for. */
+const SEARCHED_FROM = { share: 0.05, ms: 5000 };
 /** A longer wait or a larger batch is a finding only if steps then come this much more slowly. */
 const LEAST_SLOWING = 1.5;
 /** How an environment is played changes what its steps cost, but seldom by this much. */
@@ -51,11 +53,14 @@ function comparable(all: Point[], stage: Stage): Point[] {
   const bandOf = (size: number): Point[] =>
     points.filter((point) => sizeOf(point) <= size && sizeOf(point) * SIZE_BAND >= size);
   const bands = [...new Set(points.map(sizeOf))].map(bandOf);
-  const lengths = bands.map((band) => band.reduce((ms, { startMs, endMs }) => ms + endMs - startMs, 0));
+  const lengths = bands.map(lengthMs);
   return bands[lengths.indexOf(Math.max(...lengths))] ?? [];
 }
 
 function findIn(points: Point[], stage: Stage, worker: string | undefined): Finding[] {
+  // Most stages are too small a part of a step to be worth the search.
+  const weighty = points.filter((point) => msPerStep(point, stage) >= LEAST_SHARE * workingMs(point));
+  if (lengthMs(weighty) <= Math.min(lengthMs(points) * SEARCHED_FROM.share, SEARCHED_FROM.ms)) return [];
   const samples = points.map((point) => ({
     level: meanOf(point.levels[stage])!,
     ms: point.endMs - point.startMs,
@@ -66,7 +71,7 @@ function findIn(points: Point[], stage: Stage, worker: string | undefined): Find
     const [beforeMs, afterMs] = [Math.exp(shift.before.level), Math.exp(shift.after.level)];
     const factor = afterMs / beforeMs;
     const addedMs = msPerStep(after!, stage) * (1 - 1 / factor);
-    const stepMs = WORKING.reduce((ms, one) => ms + msPerStep(after!, one), msPerStep(before!, STAGE.request));
+    const stepMs = workingMs(after!) + msPerStep(before!, STAGE.request);
     if (addedMs < LEAST_SHARE * stepMs) return [];
     const cause = causeOfSlowdown({ stage, factor, before: before!, after: after! });
     const slowing = wallMsOf(after!) / after!.steps / (wallMsOf(before!) / before!.steps);
@@ -88,6 +93,9 @@ function findIn(points: Point[], stage: Stage, worker: string | undefined): Find
     };
   });
 }
+
+const lengthMs = (points: Point[]): number => points.reduce((ms, { startMs, endMs }) => ms + endMs - startMs, 0);
+const workingMs = (point: Point): number => WORKING.reduce((ms, stage) => ms + msPerStep(point, stage), 0);
 
 function msPerStep(point: Point, stage: Stage): number {
   return ((levelOf(point, stage) ?? 0) * (point.levels[stage]?.[1] ?? 0)) / point.groupSteps;

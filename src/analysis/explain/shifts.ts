@@ -57,12 +57,15 @@ export function findShifts(samples: readonly Sample[]): Shift[] {
 }
 
 class Series {
-  /** Half by time and half by steps, since a slow stretch has much of one and a fast stretch of the other. */
-  readonly #weights: number[];
+  /** Of the samples before each index. */
+  readonly #totals = { ms: [0], steps: [0] };
 
   constructor(private readonly samples: readonly Sample[]) {
-    const [ms, steps] = [this.#sum('ms', 0, samples.length) || 1, this.#sum('steps', 0, samples.length)];
-    this.#weights = samples.map((sample) => (sample.ms / ms + sample.steps / steps) / 2);
+    const { ms, steps } = this.#totals;
+    for (const sample of samples) {
+      ms.push(ms.at(-1)! + sample.ms);
+      steps.push(steps.at(-1)! + sample.steps);
+    }
   }
 
   /** The places where the level rises or falls at once. */
@@ -116,6 +119,7 @@ class Series {
     const lowest = blocks.slice(0, DRIFT_BLOCKS / 4).reduce((low, block) => (block.level < low.level ? block : low));
     blocks.splice(0, blocks.indexOf(lowest));
     const levels = blocks.map(({ level }) => level);
+    if (Math.max(...levels) - Math.min(...levels) < LEAST_DRIFT / 2) return undefined;
     let best: (ReturnType<typeof fitRamp> & { first: number; last: number }) | undefined;
     for (let first = 0; first < levels.length; first++) {
       for (let last = first + 1; last <= levels.length; last++) {
@@ -182,23 +186,23 @@ class Series {
   }
 
   #stretch(from: number, to: number): Stretch {
-    const order = Array.from({ length: to - from }, (_, index) => from + index);
+    const order = [];
+    for (let index = from; index < to; index++) order.push(index);
     order.sort((a, b) => this.samples[a]!.level - this.samples[b]!.level);
     let left = this.#weight(from, to) / 2;
-    const median = order.find((index) => (left -= this.#weights[index]!) <= 0) ?? from;
+    const median = order.find((index) => (left -= this.#weight(index, index + 1)) <= 0) ?? from;
     return { from, to, level: this.samples[median]!.level };
   }
 
+  /** Half by time and half by steps, since a slow stretch has much of one and a fast stretch of the other. */
   #weight(from: number, to: number): number {
-    let sum = 0;
-    for (let index = from; index < to; index++) sum += this.#weights[index]!;
-    return sum;
+    const { ms, steps } = this.#totals;
+    const all = this.samples.length;
+    return ((ms[to]! - ms[from]!) / (ms[all]! || 1) + (steps[to]! - steps[from]!) / steps[all]!) / 2;
   }
 
   #sum(of: 'ms' | 'steps', from: number, to: number): number {
-    let sum = 0;
-    for (let index = from; index < to; index++) sum += this.samples[index]![of];
-    return sum;
+    return this.#totals[of][to]! - this.#totals[of][from]!;
   }
 }
 
