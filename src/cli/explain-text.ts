@@ -1,7 +1,8 @@
 /** An explanation for a terminal, the answer first. */
 import type { Explanation } from '../analysis/explain/types.js';
 import { STAGE } from '../core/stages.js';
-import { counted, describeCause, duration, percent, whole } from '../telemetry/phrases.js';
+import type { Signal } from '../core/timings.js';
+import { counted, describeCause, duration, megabytes, percent, whole } from '../telemetry/phrases.js';
 import { plain } from './output.js';
 import { table } from './table.js';
 
@@ -15,7 +16,7 @@ export function explanationText(explanation: Explanation, run: string): string {
     [`${counted(steps, 'step')} in ${duration(seconds * 1000)}${soFar}. ${limit.text}`, ...bullets(limit.advice)],
     changes.length > 0 ? ['Changes', ...bullets(changes.map(({ text }) => text))] : ['No jump or drift.'],
     stageLines(explanation),
-    [...batchLines(explanation), ...loads.map(loadLine)],
+    [...batchLines(explanation), ...loads.map(loadLine), ...machineLines(explanation)],
     slowLines(explanation, run),
     workerLines(explanation),
   ];
@@ -53,6 +54,22 @@ function batchLines({ batches }: Explanation): string[] {
 function loadLine({ policy, ms, parts }: Explanation['loads'][number]): string {
   const each = parts.map((part) => `${part.name} ${duration(part.ms)}`).join(', ');
   return `Loading ${policy} took ${duration(ms)}${each && ` (${each})`}.`;
+}
+
+function machineLines({ timeline: { signals } }: Explanation): string[] {
+  const course = (signal: Signal, label: string, word: (value: number) => string): string[] => {
+    const values = signals[signal]?.filter((value) => value !== null) ?? [];
+    const ends = new Set([values[0], values.at(-1)].flatMap((value) => (value === undefined ? [] : word(value))));
+    return ends.size > 0 ? [`${label} ${[...ends].join(' to ')}`] : [];
+  };
+  const memory = (['worker', 'host', 'inference'] as const).flatMap((at) => course(`${at}.memoryBytes`, at, megabytes));
+  const gpu = [
+    ...course('inference.gpuMhz', 'clock', (mhz) => `${whole(mhz)} MHz`),
+    ...course('inference.gpuCelsius', 'temperature', (celsius) => `${whole(celsius)} °C`),
+  ];
+  return Object.entries({ 'Memory of a process': memory, GPU: gpu }).flatMap(([title, courses]) =>
+    courses.length > 0 ? `${title}, from start to end: ${courses.join(', ')}.` : [],
+  );
 }
 
 function slowLines({ slowest, stalls }: Explanation, run: string): string[] {

@@ -289,7 +289,9 @@ export class StepTimer {
 
   #offer(watch: StageWatch, slot: number, call: Omit<Suspect, 'first' | 'record'>): void {
     // A slot can have been freed in mid-step, by a failed reset or policy.
-    if (this.group.shardOf[slot]) watch.offer({ ...call, first: this.#first, record: this.#describe(slot) });
+    if (!this.group.shardOf[slot]) return;
+    const first = this.#first && (watch !== this.#stages.reset || slot === 0);
+    watch.offer({ ...call, first, record: this.#describe(slot) });
   }
 
   /** The request's sending and travel. A reply that lay unread while the thread was busy is not the request's fault. */

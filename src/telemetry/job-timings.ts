@@ -1,4 +1,5 @@
 /** Gathers the threads' timings of one start of a job, in a space that depends on neither its length nor its width. */
+import { STAGE } from '../core/stages.js';
 import {
   TIMINGS_FORMAT,
   type Point,
@@ -16,6 +17,8 @@ const POINTS = 160;
 /** Workers beyond this many are added to the last. */
 const MAX_WORKERS = 500;
 const SLOWEST = { notable: 20, routine: 5 };
+/** Warm-up is listed only where it is the environment's, and this long. */
+const LONG_FIRST_RESET_MS = 100;
 /** A worker's clock that is nearer than this is taken to be right, since reports take a while to come. */
 const CLOCK_TOLERANCE_MS = 1000;
 const ACTIVE_MS = 3000;
@@ -99,6 +102,9 @@ export class JobTimings {
       .sort((a, b) => b.ms - a.ms)
       // The requests of one slow batch have the very same duration, and the first stands for all.
       .filter(({ ms }, index, all) => ms !== all[index - 1]?.ms)
-      .filter(({ routine, cause }) => cause.kind !== 'warm-up' && left[routine ? 'routine' : 'notable']-- > 0);
+      .filter(
+        ({ cause, stage, ms }) => cause.kind !== 'warm-up' || (stage === STAGE.reset && ms >= LONG_FIRST_RESET_MS),
+      )
+      .filter(({ routine }) => left[routine ? 'routine' : 'notable']-- > 0);
   }
 }

@@ -14,8 +14,8 @@ import { RunQueue } from './run-queue.js';
 import { ServerLog } from './server-log.js';
 import { StageWatch } from './stage-watch.js';
 
-/** A point holds at most this share of the steps so far, so step 95 is placed to within two. */
-const STEP_SHARE = 1 / 50;
+/** A point holds at most this share of the steps so far, so step 95 is placed to within three. Each costs 0.1 ms. */
+const STEP_SHARE = 1 / 32;
 /** And it lasts at most this long, or this share of the time so far. */
 const POINT_MS = 100;
 const TIME_SHARE = 1 / 500;
@@ -126,7 +126,7 @@ export class Meter {
     if (first.policy !== policy) first.policy = '';
     this.#steps += count;
     const full =
-      ++this.#groupSteps >= this.#before.groupSteps * STEP_SHARE ||
+      ++this.#groupSteps >= Math.max(2, this.#before.groupSteps * STEP_SHARE) ||
       this.#markMs - this.#pointMs >= Math.max(POINT_MS, (this.#markMs - this.#beganMs) * TIME_SHARE);
     if (full) this.#endPoint();
     return full;
