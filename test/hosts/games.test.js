@@ -42,6 +42,12 @@ describe('PettingZoo', { concurrency: 2 }, () => {
     }
   });
 
+  test('"__all__" ends the agents that are still playing', async (t) => {
+    const group = await begin(t, 'py:games.py:EndsAll', [0, 1], { joins: false });
+    assert.deepEqual((await play(group, byName)).B, { moves: 3, total: 9 });
+    assert.deepEqual([...flags(group, 'terminated'), ...flags(group, 'truncated')], [1, 0, 0, 0, 1, 0]);
+  });
+
   test('the same game in turns gives the same results', async (t) => {
     const group = await begin(t, 'py:games.py:turns', [0, 1]);
     const { A, B } = await play(group, byName);

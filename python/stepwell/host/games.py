@@ -133,6 +133,9 @@ class ParallelGroup(GameGroup):
         present, retired = set(self.envs[slot].agents), set()
         for agent, player in self._players.items():
             terminated, truncated = terminations.get(agent), truncations.get(agent)
+            if not (terminated or truncated) and (agent in present or agent in acted):
+                # RLlib's way to end an episode, which games that were ported from it keep.
+                terminated, truncated = terminations.get("__all__"), truncations.get("__all__")
             vanished = agent not in present and agent in acted
             if not (terminated or truncated or vanished):
                 continue
