@@ -1,7 +1,7 @@
 /** Models written by `stepwell.export` play in Stepwell as they do in their own frameworks. */
 import assert from 'node:assert/strict';
 import { execFile } from 'node:child_process';
-import { readFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, test } from 'node:test';
 import { promisify } from 'node:util';
@@ -9,7 +9,7 @@ import { readEpisodes, run } from '../../dist/index.js';
 import { folder, jsonLines, ROOT, runJob } from '../support/cli.js';
 
 const FIXTURES = join(ROOT, 'test/heavy/export');
-const installed = folder();
+const [installed, dir] = [folder(), folder()];
 
 function python(args, cwd = folder()) {
   assert.ok(process.env.STEPWELL_PYTHON, 'Set STEPWELL_PYTHON to what `scripts/python-env.sh heavy` prints.');
@@ -17,15 +17,24 @@ function python(args, cwd = folder()) {
   return promisify(execFile)(process.env.STEPWELL_PYTHON, args, { cwd, env });
 }
 
-async function returnsOf(job) {
+/** Plays all the models that share an environment in one job, and gives their returns by name. */
+async function returnsOf(models, job) {
   const out = join(folder(), 'run');
-  await run(job, { out, threads: 1 });
-  const returns = [];
+  const { kind } = models[0];
+  const env = kind.endsWith('-v1')
+    ? { env: `gym:${kind}` }
+    : { env: `py:${FIXTURES}/envs.py:make`, envArgs: { kind, frozen: job.actions === 'sample' } };
+  await run({ ...env, ...job, policy: models.map(({ name }) => join(dir, `${name}.onnx`)) }, { out, threads: 1 });
+  const returns = {};
   for await (const episode of readEpisodes(out)) {
     assert.equal(episode.status, 'ok', episode.error);
-    returns.push(episode.return);
+    (returns[episode.policy.replace(/\.onnx$/, '')] ??= []).push(episode.return);
   }
   return returns;
+}
+
+function byKind(models) {
+  return [...new Set(models.map(({ kind }) => kind))].map((kind) => models.filter((model) => model.kind === kind));
 }
 
 /** The largest gap between two samples' cumulative distributions, which is Kolmogorov and Smirnov's statistic. */
@@ -39,41 +48,44 @@ function distance(first, second) {
 const offline = ['--no-deps', '--no-index', '--no-build-isolation', '--no-cache-dir'];
 await python(['-m', 'pip', 'install', ...offline, '--target', installed, join(ROOT, 'python')]);
 
-describe('stepwell.export', { concurrency: 2 }, () => {
-  test('gives the returns of the original, episode by episode', async (t) => {
-    const dir = folder();
-    const models = jsonLines((await python([join(FIXTURES, 'models.py'), dir])).stdout);
-    assert.equal(models.length, 16);
-    for (const { name, kind, returns, samples } of models) {
-      const policy = join(dir, `${name}.onnx`);
-      const env = kind.endsWith('-v1')
-        ? { env: `gym:${kind}` }
-        : { env: `py:${FIXTURES}/envs.py:make`, envArgs: { kind } };
-      await t.test(name, async () => {
-        const actual = await returnsOf({ ...env, policy, episodes: returns.length });
-        const alike = returns.every((value, index) => Math.abs(actual[index] - value) < 1e-3 + 1e-5 * Math.abs(value));
-        assert.ok(alike, `Expected ${returns}, got ${actual}.`);
-      });
-      if (!samples) continue;
-      await t.test(`${name}, sampled`, async () => {
-        const job = { ...env, envArgs: { kind, frozen: true }, policy, episodes: samples.length, actions: 'sample' };
-        // Two samples of 2,000 from one distribution are further apart about once in a thousand seeds.
-        const gap = distance(await returnsOf(job), samples);
-        assert.ok(gap < 0.062, `The distributions are ${gap} apart.`);
-      });
-    }
-  });
+// Importing PyTorch and its exporter takes longer than several exports do, so one Python makes them all.
+const page = readFileSync(join(ROOT, 'docs/export.md'), 'utf8');
+writeFileSync(join(dir, 'page.py'), Array.from(page.matchAll(/```python\n(.*?)```/gs), ([, code]) => code).join('\n'));
+const { stdout, stderr } = await python([join(FIXTURES, 'main.py')], dir);
+const models = jsonLines(stdout);
 
-  test('refuses what it cannot export faithfully, and changes nothing', async () => {
-    assert.match((await python([join(FIXTURES, 'safety.py')])).stderr, /Ran [1-9]\d* tests.*\s+OK\n/);
+describe('stepwell.export', { concurrency: 2 }, () => {
+  test('exports every model', () => assert.equal(models.length, 16));
+
+  for (const group of byKind(models)) {
+    test(`gives the returns of the original, episode by episode: ${group.map(({ name }) => name).join(', ')}`, async () => {
+      const played = await returnsOf(group, { episodes: group[0].returns.length });
+      for (const { name, returns } of group) {
+        const actual = played[name];
+        const alike = returns.every((value, index) => Math.abs(actual[index] - value) < 1e-3 + 1e-5 * Math.abs(value));
+        assert.ok(alike, `Expected ${returns} of ${name}, got ${actual}.`);
+      }
+    });
+  }
+
+  for (const group of byKind(models.filter(({ samples }) => samples))) {
+    test(`samples as the original does: ${group.map(({ name }) => name).join(', ')}`, async () => {
+      const played = await returnsOf(group, { episodes: group[0].samples.length, actions: 'sample' });
+      for (const { name, samples } of group) {
+        // Two samples of 2,000 from one distribution are further apart about once in a thousand seeds.
+        const gap = distance(played[name], samples);
+        assert.ok(gap < 0.062, `The distributions of ${name} are ${gap} apart.`);
+      }
+    });
+  }
+
+  test('refuses what it cannot export faithfully, and changes nothing', () => {
+    assert.match(stderr, /Ran [1-9]\d* tests.*\s+OK\n/);
   });
 
   test('does what its page shows', async () => {
-    const page = readFileSync(join(ROOT, 'docs/export.md'), 'utf8');
-    const dir = folder();
-    await python(['-c', Array.from(page.matchAll(/```python\n(.*?)```/gs), ([, code]) => code).join('\n')], dir);
     for (const job of ['--env gym:Pendulum-v1 --policy pendulum.onnx', '--env CartPole-v1 --policy agent.onnx']) {
-      const { episodes } = await runJob(`${job} --episodes 3`, { cwd: dir });
+      const { episodes } = await runJob(`${job} --episodes 3 --threads 1`, { cwd: dir });
       assert.equal(episodes.filter(({ status }) => status === 'ok').length, 3);
     }
   });

@@ -1,9 +1,7 @@
-"""Exports models into a folder, and prints for each, as a line of JSON, how it plays in its own framework."""
+"""Exports models into the working folder, and prints for each, as a line of JSON, how it plays in its own framework."""
 
 import json
-import sys
 from functools import partial
-from pathlib import Path
 
 import envs
 import gymnasium as gym
@@ -18,7 +16,6 @@ import stepwell
 
 EPISODES = 8
 SAMPLES = 2000
-folder = Path(sys.argv[1])
 torch.set_num_threads(1)
 
 
@@ -42,7 +39,7 @@ def sb3(name, algorithm, kind, *wrappers, policy="MlpPolicy", sampled=False, **o
     model = algorithm(policy, env, seed=0, policy_kwargs={"net_arch": [16], **options.pop("network", {})}, **options)
     model.learn(64)
     scramble(model.policy)
-    stepwell.export(model, folder / f"{name}.onnx")
+    stepwell.export(model, f"{name}.onnx")
 
     env = model.get_env()
     if normalizer := model.get_vec_normalize_env():
@@ -94,7 +91,7 @@ def module(name, network, kind, act, **options):
     torch.manual_seed(0)
     scramble(network)
     env = envs.make(kind)
-    stepwell.export(network, folder / f"{name}.onnx", env, **options)
+    stepwell.export(network, f"{name}.onnx", env, **options)
     network.eval().requires_grad_(False)
     returns = []
     for seed in range(EPISODES):

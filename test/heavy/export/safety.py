@@ -113,7 +113,3 @@ class Export(unittest.TestCase):
         self.refuses_module("to give zeros", lambda *both: both, initial_state=lambda rows: torch.ones(rows, 2))
         self.refuses("one environment", nn.Linear(4, 2), gym.make_vec("CartPole-v1", 2), outputs=["logits"])
         self.refuses("got str", "model.zip")
-
-
-if __name__ == "__main__":
-    unittest.main()
