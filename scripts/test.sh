@@ -31,6 +31,7 @@ if [ "$suite" = heavy ]; then
   files=(test/heavy/*.test.js)
 else
   need g++ g++
+  need openssl openssl
   files=()
   for file in test/*/*.test.js; do [[ $file == test/heavy/* ]] || files+=("$file"); done
 fi
