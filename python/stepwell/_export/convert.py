@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import torch
 from gymnasium import spaces
-from onnx_ir.passes.common import ClearMetadataAndDocStringPass
+from onnx_ir.passes.common import ClearMetadataAndDocStringPass, NameFixPass
 from torch.distributions import Distribution
 
 from stepwell._export.plan import ExportError, Plan, fields_of, input_name, repeat, sample
@@ -55,6 +55,8 @@ def convert(plan: Plan, optimize: bool = True) -> bytes:
             "Use torch.where instead."
         ) from error
     assert program is not None
+    # Values are named after their operators, so an output called 'mean' may not be the only one.
+    NameFixPass()(program.model)
     # The exporter notes local paths, which would give the same weights another hash on each machine.
     ClearMetadataAndDocStringPass()(program.model)
     program.model.metadata_props["stepwell"] = json.dumps(_sidecar(plan, outputs, pairs))

@@ -49,6 +49,17 @@ class Recurrent(nn.Module):
         return self.actor(hidden[0]), self.critic(hidden[0]), state
 
 
+class Gaussian(nn.Module):
+    """The exporter names a value after its operator, and one of these has an output's name."""
+
+    def __init__(self):
+        super().__init__()
+        self.hidden, self.log_std = nn.Linear(3, 8), nn.Parameter(torch.zeros(1))
+
+    def forward(self, observation):
+        return self.hidden(observation).mean(1, keepdim=True) * 2, self.log_std
+
+
 @torch.no_grad()
 def nudge(tensor):
     tensor.add_(torch.rand_like(tensor) / 5)
@@ -111,6 +122,19 @@ class Modules(unittest.TestCase):
             stream.publish(stepwell.export(other, Path(folder, "whole.onnx"), stream, outputs=OUTPUTS))
         self.assert_acts_as(stream, other)
         self.assertRaisesRegex(stepwell.InputError, "graph that it made", stream.publish, module)
+
+    def test_a_gaussian_keeps_its_draw_and_the_environment_gets_it_clipped(self):
+        module = Gaussian()
+        with self.client.open_stream("Pendulum-v1", module, outputs=["mean", "log_std"], envs=64, steps=1) as stream:
+            module.log_std.data.fill_(1.5)
+            stream.publish(module)
+            fragment = next(stream)
+        mean, log_std = module(torch.from_numpy(fragment.observation[0]))
+        drawn = torch.from_numpy(fragment.sampled_action[0])
+        self.assertGreater(drawn.abs().max(), 2)
+        assert_close(torch.from_numpy(fragment.action[0]), drawn.clamp(-2, 2))
+        expected = torch.distributions.Normal(mean, log_std.exp()).log_prob(drawn)[:, 0]
+        assert_close(torch.from_numpy(fragment.log_probability[0]), expected)
 
     def test_an_lstm_is_replayed_from_the_state_at_the_start_of_each_fragment(self):
         module = Recurrent()
