@@ -15,3 +15,5 @@ export { readEpisodes, type Episode } from './runs/read.js';
 export type { StreamJob } from './core/job.js';
 export { openStream, type Fragment, type StreamOptions, type TrainingStream } from './launch/stream.js';
 export { exportRun, type Exported, type ExportOptions } from './runs/export.js';
+export type { SimulationJob } from './core/simulation-job.js';
+export { openSimulation, type OpenSimulation, type SimulationOptions } from './launch/simulation.js';

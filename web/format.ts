@@ -37,6 +37,9 @@ export const SERIES_COLOURS = Object.values(COLOUR).slice(0, 8);
 
 const STAGE_COLOURS: Partial<Record<Stage, string>> = {
   [STAGE.env]: COLOUR.green,
+  [STAGE.simulator]: COLOUR.green,
+  [STAGE.train]: COLOUR.orange,
+  [STAGE.publish]: COLOUR.gold,
   [STAGE.reset]: COLOUR.olive,
   [STAGE.pack]: COLOUR.gold,
   [STAGE.request]: COLOUR.cyan,

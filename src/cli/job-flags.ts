@@ -86,6 +86,11 @@ async function readJobFile(file: string): Promise<Values> {
     import('../core/job.js'),
   ]);
   const job = validate(jobSchema.partial(), (await readYamlFile(file, 'job file')) ?? {}, `The job file ${file}`);
+  return withPathsFrom(file, job);
+}
+
+/** The job, with its policies' paths starting from the folder of its file. */
+export function withPathsFrom(file: string, job: Partial<Pick<Job, 'policy' | 'opponents'>>): Values {
   const fromFolder = (path: string): string => (path === 'random' ? path : resolve(dirname(file), path));
   const choiceFrom = (choice: string | { policy: string }): unknown =>
     typeof choice === 'string' ? fromFolder(choice) : { ...choice, policy: fromFolder(choice.policy) };

@@ -11,6 +11,7 @@ import { addExplainCommands } from './explain.js';
 import { addFetchCudaCommand } from './fetch-cuda.js';
 import { addInspectCommand } from './inspect.js';
 import { addJobCommands } from './jobs.js';
+import { addListenCommand } from './listen.js';
 import { EXIT, say } from './output.js';
 import { addReportCommand } from './report.js';
 import { addRoleCommands } from './roles.js';
@@ -30,6 +31,7 @@ Example:
 Exit codes: 0 done, 1 episodes failed or the run is incomplete, 2 bad input.`,
   );
 addJobCommands(program);
+addListenCommand(program);
 addEpisodesCommand(program);
 addExportCommand(program);
 addExplainCommands(program);

@@ -11,17 +11,7 @@ const compact = new Intl.NumberFormat('en', { notation: 'compact', maximumSignif
 
 /** A progress bar on standard error. Into a file or pipe it writes a line every few seconds. */
 export class Progress {
-  readonly #bar = new SingleBar(
-    {
-      format: '{bar} {percentage}%  {value}/{total} episodes  {rate} steps/s  {left} left',
-      barsize: 24,
-      linewrap: true,
-      clearOnComplete: true,
-      noTTYOutput: true,
-      notTTYSchedule: 5000,
-    },
-    Presets.shades_classic,
-  );
+  #bar: SingleBar | undefined;
   readonly #startMs = performance.now();
   readonly #said = new Set<string>();
   #samples: { ms: number; steps: number; episodes: number }[] = [];
@@ -37,6 +27,7 @@ export class Progress {
     if (seconds * 1000 < QUIET_MS) return;
     const secondsLeft = ((episodes.total - episodes.done) * seconds) / (episodes.done - oldest.episodes);
     const payload = { rate: compact.format(Math.max(0, steps - oldest.steps) / seconds), left: duration(secondsLeft) };
+    this.#bar ??= createBar(episodes.total);
     if (this.#bar.isActive) this.#bar.update(episodes.done, payload);
     else this.#bar.start(episodes.total, episodes.done, payload);
   }
@@ -54,13 +45,30 @@ export class Progress {
   }
 
   stop(): void {
-    this.#bar.stop();
+    this.#bar?.stop();
   }
 
   #noteOnce(message: string): void {
     if (!this.#said.has(message)) this.note(message);
     this.#said.add(message);
   }
+}
+
+/** A stream or a simulation has no total. */
+function createBar(total: number): SingleBar {
+  const format =
+    total > 0
+      ? '{bar} {percentage}%  {value}/{total} episodes  {rate} steps/s  {left} left'
+      : '{value} episodes written  {rate} steps/s';
+  const options = {
+    format,
+    barsize: 24,
+    linewrap: true,
+    clearOnComplete: true,
+    noTTYOutput: true,
+    notTTYSchedule: 5000,
+  };
+  return new SingleBar(options, Presets.shades_classic);
 }
 
 function duration(seconds: number): string {

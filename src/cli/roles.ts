@@ -20,7 +20,8 @@ const flags = {
     new Option('--redis <url>', 'the Redis that carries the queue')
       .env('STEPWELL_REDIS')
       .default('redis://127.0.0.1:6379'),
-  host: () => new Option('--host <address>', 'the address to listen on').default('127.0.0.1'),
+  host: (whom?: string) =>
+    new Option('--host <address>', `the address to listen on${whom ? ` for ${whom}` : ''}`).default('127.0.0.1'),
   port: (port: number) =>
     new Option('--port <port>', 'the port to listen on; 0 for any').argParser(wholeNumber(0, 65535)).default(port),
   data: () => new Option('--data <dir>', 'where policies and run folders are kept (default: stepwell-data)'),
@@ -98,7 +99,7 @@ export function addRoleCommands(program: Command): void {
   addRole(
     'worker',
     "step a cluster's environments",
-    [scheduler(), redis(), threads(), envs(), allow(), drain()],
+    [scheduler(), redis(), host('simulators'), threads(), envs(), allow(), drain()],
     (roles) => roles.startWorker,
   );
 }

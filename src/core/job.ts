@@ -115,8 +115,20 @@ export const streamJobSchema = settingsSchema
     trace: z.enum(['slow', 'off']).default('slow'),
   });
 
-/** What a run folder and a worker know of a job. Only a stream, which has no set number of episodes, has `stream`. */
-export const recordedSettingsSchema = settingsSchema.extend({ stream: streamSchema.optional() });
+export const simulationSchema = z.strictObject({
+  /** Spaces as JSON, by agent name. */
+  agents: z
+    .record(z.string().min(1).max(200), z.strictObject({ observationSpace: z.unknown(), actionSpace: z.unknown() }))
+    .refine((agents) => Object.keys(agents).length > 0, 'expected at least one agent.'),
+  /** How many threads answer simulators. */
+  threads: z.int().min(1).max(256).default(1),
+});
+
+/** What a run folder and a worker know of a job. A stream or a simulation has no set number of episodes. */
+export const recordedSettingsSchema = settingsSchema.extend({
+  stream: streamSchema.optional(),
+  simulation: simulationSchema.optional(),
+});
 
 export function toStreamSettings({
   envs,
@@ -130,6 +142,7 @@ export function toStreamSettings({
 
 export type Settings = z.output<typeof recordedSettingsSchema>;
 export type StreamSettings = z.output<typeof streamSchema>;
+export type SimulationSettings = z.output<typeof simulationSchema>;
 /** `policy` is the ONNX file of version 0. */
 export type StreamJob = Omit<z.input<typeof streamJobSchema>, 'opponents'> &
   Pick<Job, 'opponents'> & { policy: string };

@@ -9,12 +9,17 @@ export const STAGE = {
   wait: 'thread.wait',
   sample: 'action.sample',
   env: 'env.step',
+  /** A simulator that calls in had its actions, and had not called again. */
+  simulator: 'simulator.step',
   /** The loop's own work between the other stages. */
   loop: 'rollout.step',
   /** Writing trajectories, fragments or traces, or waiting for their reader. */
   output: 'output.write',
   /** A training stream was as far ahead of its learner as it may be. */
   learner: 'learner.wait',
+  /** The parts of such a wait, by a simulator's call, in which the learner trained and published. */
+  train: 'learner.train',
+  publish: 'policy.publish',
   /** The thread had no episode to play. */
   idle: 'thread.idle',
 } as const;
@@ -23,6 +28,7 @@ export type Stage = (typeof STAGE)[keyof typeof STAGE];
 
 export const SPAN = {
   step: STAGE.loop,
+  call: 'simulator.call',
   job: 'job',
   submit: 'job.submit',
   policyLoad: 'policy.load',

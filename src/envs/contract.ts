@@ -1,4 +1,5 @@
 /** What the rollout loop needs of an environment. Built-ins, modules and hosts are all adapters to this. */
+import type { Call } from '../core/call.js';
 import type { AgentSpec, SlotList } from '../core/columns.js';
 import type { Cursor, Phase } from '../core/cursor.js';
 import type { GroupState } from './group-state.js';
@@ -64,6 +65,8 @@ export interface VectorEnv {
   usage?(): { cpuMs: number; memoryBytes: number };
   /** The process that the environments are in, where that is not this one. */
   readonly pid?: number | undefined;
+  /** Set by a simulator that calls in, with the call that its current step answers. */
+  readonly caller?: { call?: Call };
   /** May be called while a reset or step is pending, which then settles. */
   close(): Promise<void>;
 }

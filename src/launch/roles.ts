@@ -52,6 +52,8 @@ export interface WorkerConfig {
   /** Without it, the worker loads no files. */
   envs?: string;
   allow?: string[];
+  /** Where simulators are answered. */
+  host: string;
   drain: string;
 }
 
@@ -140,14 +142,18 @@ async function join(scheduler: string): Promise<Connection> {
   }
 }
 
-type Place = Pick<WorkerOptions, 'threads' | 'envRoot' | 'confined' | 'vet' | 'drainMs'>;
+type Place = Pick<WorkerOptions, 'threads' | 'host' | 'envRoot' | 'confined' | 'vet' | 'drainMs'>;
 
-function placeOf({ threads, envs, allow = [], drain }: Omit<WorkerConfig, 'scheduler' | 'redis'>, owner: Owner): Place {
+function placeOf(
+  { threads, host, envs, allow = [], drain }: Omit<WorkerConfig, 'scheduler' | 'redis'>,
+  owner: Owner,
+): Place {
   if (envs !== undefined && !statSync(envs, { throwIfNoEntry: false })?.isDirectory()) {
     throw new InputError(`--envs is ${envs}, which is not a folder. Give the folder that holds your environments.`);
   }
   return {
     threads: threadCount(threads),
+    host,
     drainMs: durationMs(validate(duration, drain, '--drain')),
     envRoot: resolve(envs ?? owner.own(createScratch()).dir),
     confined: true,

@@ -54,7 +54,7 @@ export async function submitDetached(job: Job, options: ConnectOptions): Promise
   return status;
 }
 
-async function upload({ bundles }: PreparedJob, options: ConnectOptions): Promise<Connection> {
+export async function upload({ bundles }: PreparedJob, options: ConnectOptions): Promise<Connection> {
   const connection = await connect(options);
   for (const bundle of bundles) {
     if (!(await connection.client.hasPolicy(bundle.hash)))

@@ -10,6 +10,8 @@ export interface Player {
   served?: ServedPolicy<unknown>;
   /** A training stream replaces `served` between steps, and numbers each replacement. */
   version?: number;
+  /** Keeps the players of different learners in different requests, even while they have the same weights. */
+  learner?: number;
   /** The name of a fixed policy that is not the job's own. Its rewards are no part of an episode's return. */
   opponent?: string;
 }
@@ -58,7 +60,8 @@ export class Cast {
     const fail = (slot: number, message: string): void => this.#fail(slot, { kind: 'error', phase: 'policy', message });
     const teams = new Map<string, Team>();
     for (const [index, player] of lineup.players.entries()) {
-      const key = JSON.stringify([player.served?.hash, player.version, player.binding.inputs, player.binding.outputs]);
+      const { served, version, learner, binding } = player;
+      const key = JSON.stringify([served?.hash, version, learner, binding.inputs, binding.outputs]);
       const team = teams.get(key) ?? { ...player, player, members: [], sentMs: 0 };
       const agent = state.agents[index]!;
       const actor = player.binding.createActor(agent, index, fail);

@@ -9,6 +9,7 @@ import type { Interval, StepRecord } from '../telemetry/records.js';
 import { RunQueue } from '../telemetry/run-queue.js';
 import type { StageWatch, Suspect } from '../telemetry/stage-watch.js';
 import type { OpenShard } from './backlog.js';
+import { epochCall, shareOutWait, workOf } from './call-timer.js';
 import type { Cast, Team } from './cast.js';
 
 /** What the timer reads of its group. */
@@ -57,7 +58,8 @@ export class StepTimer {
     private readonly recorder: FlightRecorder,
   ) {
     this.#meter = recorder.meter;
-    this.#stages = recorder.meter.stages;
+    const { stages } = recorder.meter;
+    this.#stages = group.env.caller ? { ...stages, env: stages.simulator } : stages;
     this.#resetStartMs = new Float64Array(group.state.slots);
     this.#resetEndMs = new Float64Array(group.state.slots);
   }
@@ -81,7 +83,8 @@ export class StepTimer {
     this.#meter.worked(this.#stages.loop, performance.now());
     this.#suspend(watch);
     await pending;
-    this.#resume(watch, performance.now());
+    const waitedMs = this.#resume(watch, performance.now());
+    if (stage === STAGE.learner) shareOutWait(this.group.env.caller?.call, waitedMs, this.#stages);
   }
 
   noteReset(startMs: number, endMs: number): void {
@@ -164,7 +167,9 @@ export class StepTimer {
       const slot = running.slots[index]!;
       if (recorder.traces(state.episode[slot]!)) recorder.trace(this.#describe(slot));
     }
-    if (this.#tracing) this.#meter.worked(this.#stages.output, performance.now());
+    const followed = this.#followed && !(this.#tracing && recorder.traces(state.episode[first]!));
+    if (followed) recorder.follow(this.#describe(first));
+    if (this.#tracing || followed) this.#meter.worked(this.#stages.output, performance.now());
     let policy = lineup.name;
     for (const cast of this.group.casts.values()) if (cast.lineup.name !== lineup.name) policy = '';
     const endedPoint = this.#meter.stepped(policy, state.episode[first]!, state.step[first]!, running.count);
@@ -185,14 +190,21 @@ export class StepTimer {
     this.#host?.queue.close();
   }
 
+  /** Whether the step's caller has sampled its trace. */
+  get #followed(): boolean {
+    return this.group.env.caller?.call?.parent?.sampled === true;
+  }
+
   #suspend(watch: StageWatch): void {
     this.#waiting = true;
     this.#meter.suspend(watch);
   }
 
-  #resume(watch: StageWatch, nowMs: number): void {
+  #resume(watch: StageWatch, nowMs: number): number {
+    const waitedMs = this.#meter.resume(nowMs);
     this.#waiting = false;
-    watch.wallMs += this.#meter.resume(nowMs);
+    watch.wallMs += waitedMs;
+    return waitedMs;
   }
 
   /** A call into the environments has ended, which followed work on `before`. */
@@ -259,6 +271,8 @@ export class StepTimer {
     const { state, running, fresh } = this.group;
     const { reset, env } = this.#stages;
     const { clock, parts } = state;
+    const held = this.group.env.caller?.call?.held;
+    if (held) for (const [watch, work] of workOf(held, this.#stages)) this.#show(watch, work.startMs, work.endMs, 1, 0);
     for (let index = 0; index < (clock ? fresh.count : Math.min(1, fresh.count)); index++) {
       const slot = fresh.slots[index]!;
       this.#show(reset, this.#resetStartMs[slot]!, this.#resetEndMs[slot]!, clock ? 1 : fresh.count, slot);
@@ -327,7 +341,8 @@ export class StepTimer {
       env: interval(clock?.startMs[slot] ?? this.#envMs, clock?.endMs[slot] ?? this.#endMs),
       parts: state.parts?.[state.clock ? slot : running.slots[0]!],
       error: state.faults[slot]?.message,
-      traced: this.#tracing && this.recorder.traces(episode),
+      call: epochCall(this.group.env.caller?.call),
+      traced: this.#followed || (this.#tracing && this.recorder.traces(episode)),
     };
   }
 }

@@ -59,8 +59,8 @@ export class DataFolder {
     for (const id of await this.jobIds()) {
       const warn = (error: unknown): undefined => void log.warn({ job: id }, `Not resumed: ${messageOf(error)}`);
       const manifest = await findManifest(this.runDir(id)).catch(warn);
-      // A stream ended with its learner's connection.
-      if (manifest?.status !== 'running' || manifest.settings.stream) continue;
+      // A stream ended with its learner's connection, and a simulation with its simulators' addresses.
+      if (manifest?.status !== 'running' || manifest.settings.stream || manifest.settings.simulation) continue;
       const { settings, policies, rejected } = manifest;
       resumed.push(scheduler.submit({ id, settings, policies, rejected }, this.runDir(id)).catch(warn));
     }
@@ -80,7 +80,10 @@ export class DataFolder {
       state: status === 'running' ? 'cancelled' : outcomeOf(status, manifest),
       episodes: {
         done,
-        total: settings.stream ? 0 : settings.episodes * new Set(policies.map(({ hash }) => hash)).size,
+        total:
+          settings.stream || settings.simulation
+            ? 0
+            : settings.episodes * new Set(policies.map(({ hash }) => hash)).size,
       },
       steps: 0,
       notes,

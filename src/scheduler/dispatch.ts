@@ -9,7 +9,7 @@ import { EventEmitter, once } from 'node:events';
 import type { Duplex } from 'node:stream';
 import type { TaskSink } from '../api/contract.js';
 import type { JobStatus, ProbeReport, Task } from '../api/schemas.js';
-import type { OutputKind } from '../core/episodes.js';
+import type { EpisodeBlock, OutputKind } from '../core/episodes.js';
 import { errorFromData, InputError, StepwellError, type ErrorData } from '../core/errors.js';
 import { modelsOf } from '../core/job.js';
 import type { Log } from '../core/log.js';
@@ -147,13 +147,18 @@ export class Dispatch {
     }
     await this.#land(taskId, async () => {
       await this.job.commit(taskId, task, block, file, { ...holder!, queuedMs, receivedMs: epochMs() });
-      this.context.totals.episodes += task.count;
-      this.context.totals.failedEpisodes += block.returns.filter(Number.isNaN).length;
+      this.count(block);
       for (const other of this.#entries.values()) {
         const givenUp = other.task.kind === 'shard' && this.job.givenUp.has(other.task.policy.hash);
         if (givenUp && !other.landing) this.#drop(other);
       }
     });
+  }
+
+  /** Adds committed episodes to the cluster's totals. */
+  count({ returns }: EpisodeBlock): void {
+    this.context.totals.episodes += returns.length;
+    this.context.totals.failedEpisodes += returns.filter(Number.isNaN).length;
   }
 
   /** Bad input ends a job at its probe. Otherwise the job goes on for as long as some worker can run it. */

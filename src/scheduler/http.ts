@@ -14,6 +14,7 @@ import { pageRoutes } from './page-routes.js';
 import { policyRoutes } from './policy-routes.js';
 import { relayRoutes } from './relay-routes.js';
 import type { App, RouteContext } from './route-context.js';
+import { endSimulations, simulationRoutes } from './simulation-routes.js';
 import { acceptUpgrades } from './upgrades.js';
 import { traceRoutes } from './trace-routes.js';
 import { workerRoutes } from './worker-routes.js';
@@ -76,9 +77,10 @@ export async function createHttpServer(context: RouteContext): Promise<App> {
     reply.code(healthy() ? 200 : 503).send(),
   );
   pageRoutes(app, context);
-  for (const routes of [jobRoutes, policyRoutes, workerRoutes, traceRoutes, relayRoutes]) {
+  for (const routes of [jobRoutes, policyRoutes, workerRoutes, traceRoutes, relayRoutes, simulationRoutes]) {
     app.register((scope) => Promise.resolve(routes(scope, context)), { prefix: `/v${API_VERSION}` });
   }
+  app.addHook('preClose', () => endSimulations(scheduler));
   acceptUpgrades(app, context);
   return app;
 }

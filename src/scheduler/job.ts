@@ -5,23 +5,34 @@
  *       └──▶ rejected | cancelled, and the folder is as it was before
  */
 import { randomUUID } from 'node:crypto';
+import type { Duplex } from 'node:stream';
 import { isDeepStrictEqual } from 'node:util';
-import type { Assignment, JobStatus, ProbeReport, Submission } from '../api/schemas.js';
+import type { Assignment, JobStatus, ProbeReport, Submission, TaskBody } from '../api/schemas.js';
 import { describeFailure, type EpisodeBlock, type OutputKind } from '../core/episodes.js';
 import { errorToData, StepwellError } from '../core/errors.js';
 import { modelsOf, timeoutsOf, type PolicyRef, type Settings } from '../core/job.js';
 import type { Log } from '../core/log.js';
 import { VERSION } from '../core/version.js';
+import type { Weights } from '../policy/weights.js';
 import type { RunFolder } from '../runs/folder.js';
 import { assertSameJob, differentJob, FORMAT, outcomeOf, type Manifest } from '../runs/manifest.js';
 import { unwritable } from '../runs/parts.js';
 import { JobTraces, type ShardTimes } from './job-traces.js';
 import { ShardPlanner, type Planner, type ShardRange } from './shards.js';
-import type { Stream } from './stream.js';
 
 const SAVE_SECONDS = 0.5;
 
 export type Ending = 'completed' | 'failed' | 'cancelled' | 'rejected' | 'suspended';
+
+/** What a job with no set number of episodes has in place of shards: a training stream, or a simulation. */
+export interface Endless {
+  /** The versions that an inference server may fetch, by hash. */
+  readonly versions: ReadonlyMap<string, Weights>;
+  readonly leases?: { attach(task: TaskBody & { kind: 'lease' }, socket: Duplex, revoke: () => void): void };
+  plan(probe: ProbeReport): Planner;
+  explainLoss(cause: string): void;
+  close(): void | Promise<void>;
+}
 
 export class Job {
   readonly id: string;
@@ -51,7 +62,7 @@ export class Job {
     private readonly folder: RunFolder,
     cluster: string | undefined,
     log: Log,
-    readonly stream?: Stream,
+    readonly stream?: Endless,
   ) {
     const { recorded } = folder;
     this.id = id;
@@ -174,8 +185,8 @@ export class Job {
 
   /** A job that is `suspended` stays `running` in its folder, for the next scheduler to resume. */
   async end(ending: Ending, cause?: unknown): Promise<void> {
-    this.stream?.close();
-    if (this.stream && this.#probe) this.#manifest.seconds = this.#lap();
+    await this.stream?.close();
+    if (this.stream && this.#probe) this.#manifest.seconds += this.#lap();
     await Promise.allSettled(this.#writes);
     const state = ending === 'suspended' ? 'cancelled' : outcomeOf(ending, this.#manifest);
     let ended = { state, error: cause === undefined ? undefined : errorToData(cause) };

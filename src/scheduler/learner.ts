@@ -1,6 +1,7 @@
 /** A learner's connection. The stream lasts exactly as long as it does. */
 import type { Duplex } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
+import { SIMULATION_PREFIX } from '../api/simulation-protocol.js';
 import { WAITING_MS, type FromLearner, type ToLearner } from '../api/stream-protocol.js';
 import { errorFromData, errorToData, InputError, StepwellError } from '../core/errors.js';
 import { modelsOf, policyRefSchema, streamJobSchema, timeoutsOf, toStreamSettings } from '../core/job.js';
@@ -12,13 +13,17 @@ import { createMessage, WireError, type Header, type Message } from '../wire/mes
 import type { Dispatch } from './dispatch.js';
 import { newJobId } from './job-id.js';
 import type { RouteContext } from './route-context.js';
+import { SimulationLearner } from './simulation-learner.js';
+import { findSimulation } from './simulation-routes.js';
 import { StreamTrace } from './stream-trace.js';
 import { Stream } from './stream.js';
 import { withUploadedFiles } from './uploads.js';
 
 export class Learner {
   readonly #channel: Channel<FromLearner>;
-  #open: { stream: Stream; dispatch: Dispatch; trace: StreamTrace } | undefined;
+  /** A learner that has joined a simulation has no job of its own. */
+  #open:
+    { stream: Stream | SimulationLearner; dispatch?: Dispatch; trace: StreamTrace | SimulationLearner } | undefined;
   /** Opening and publishing happen in the order in which they were asked for. */
   #queue: Promise<unknown> = Promise.resolve();
   /** Questions that have no answer yet, and for how long they have waited for a role that the cluster lacks. */
@@ -31,7 +36,7 @@ export class Learner {
   ) {
     this.#channel = new Channel<FromLearner>(socket, {
       onMessage: (message) => this.#receive(message),
-      onClose: (reason) => void this.#queue.then(() => this.#open?.dispatch.end(reason ? 'cancelled' : 'completed')),
+      onClose: (reason) => void this.#queue.then(() => this.#open?.dispatch?.end(reason ? 'cancelled' : 'completed')),
     });
     const timer = setInterval(() => this.#tick(), WAITING_MS);
     socket.once('close', () => {
@@ -85,6 +90,13 @@ export class Learner {
       if (!(await data.policies.has(model.hash))) throw new InputError(`Policy ${model.name} has not been uploaded.`);
     }
     const weights = hash === 'random' ? undefined : Weights.of(await buffer(data.policies.open(hash)));
+    if (settings.env.startsWith(SIMULATION_PREFIX)) {
+      const simulation = findSimulation(scheduler, settings.env.slice(SIMULATION_PREFIX.length));
+      const learner = new SimulationLearner(simulation, settings, name, weights, (message) => this.#answer(message));
+      this.#open = { stream: learner, trace: learner };
+      void simulation.dispatch.ended.then(() => this.#end(new StepwellError('The simulation has ended.')));
+      return learner.join();
+    }
     const id = newJobId();
     const stream = new Stream(id, settings.stream!, weights, {
       send: (message) => this.#answer(message),
@@ -118,7 +130,7 @@ export class Learner {
       trace.published(performance.now() - startMs, version);
     } catch (error) {
       // A stream that has ended says so itself, with the reason.
-      if (!this.#open!.dispatch.over) this.#send({ type: 'refused', error: errorToData(error) });
+      if (!this.#open!.dispatch?.over) this.#send({ type: 'refused', error: errorToData(error) });
     }
   }
 

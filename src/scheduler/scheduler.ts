@@ -9,9 +9,8 @@ import { RunFolder } from '../runs/folder.js';
 import { assertSameJob } from '../runs/manifest.js';
 import { Dispatch, jobKeyOf, type DispatchContext } from './dispatch.js';
 import { newJobId } from './job-id.js';
-import { Job } from './job.js';
+import { Job, type Endless } from './job.js';
 import { Registry } from './registry.js';
-import type { Stream } from './stream.js';
 
 /** How many ended jobs are remembered for those who ask. Older ones are known by their folders. */
 const REMEMBERED_JOBS = 200;
@@ -47,7 +46,7 @@ export class Scheduler implements WorkerApi, JobApi {
   }
 
   /** Starts a job that is not running. */
-  async start(submission: schemas.Submission, dir: string, stream?: Stream): Promise<Dispatch> {
+  async start(submission: schemas.Submission, dir: string, stream?: Endless): Promise<Dispatch> {
     if (this.#byId.size >= MAX_ACTIVE_JOBS) {
       throw new BusyError(
         `The scheduler has ${MAX_ACTIVE_JOBS} unfinished jobs, which is its limit. Wait, or cancel some.`,

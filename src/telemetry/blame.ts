@@ -33,7 +33,10 @@ function causeOf(suspect: Suspect, watch: StageWatch, witnesses: Witnesses): Cau
   const accountsFor = (explainedMs: number): boolean =>
     explainedMs > (ms - usualMs) / 2 && ms - explainedMs <= Math.max(thresholdMs, UNEXPLAINED_SHARE * ms);
   if (ms <= thresholdMs) return { kind: 'unknown', evidence: 'no outlier, but past --slow-ms' };
-  if (first && stage !== STAGE.env) return { kind: 'warm-up', evidence: "it was its group's first" };
+  if (stage === STAGE.train) return { kind: 'unknown', evidence: 'the time passed in the learner' };
+  if (stage === STAGE.publish) return { kind: 'policy-load', evidence: 'a new version was being loaded' };
+  const stepping = stage === STAGE.env || stage === STAGE.simulator;
+  if (first && !stepping) return { kind: 'warm-up', evidence: "it was its group's first" };
 
   const loading = record.requests.some(({ batch }) => batch.evidence?.loading);
   if (loading && (stage === STAGE.queue || stage === STAGE.request)) {
@@ -61,9 +64,12 @@ function causeOf(suspect: Suspect, watch: StageWatch, witnesses: Witnesses): Cau
       evidence: `the GPU's clock was held down by ${gpuHeatLimited ? 'heat' : 'power'}`,
     };
   }
-  for (const [name, partMs] of stage === STAGE.env ? Object.entries(record.parts ?? {}) : []) {
+  for (const [name, partMs] of stepping ? Object.entries(record.parts ?? {}) : []) {
     if (partMs - usualPartMs(name) < (ms - usualMs) / 2) continue;
     return { kind: 'environment-part', evidence: `the environment's "${name}" took ${duration(partMs)}` };
+  }
+  if (stage === STAGE.simulator) {
+    return { kind: 'unknown', evidence: 'the time passed in the simulator or its network' };
   }
   if (stage === STAGE.request) {
     const serverMs = Math.max(

@@ -63,6 +63,11 @@ export class FlightRecorder {
     this.#traced.push({ ...record, reason: this.keepsAll ? 'all' : 'requested' });
   }
 
+  /** Keeps a step whose caller has sampled its trace. */
+  follow(record: StepRecord): void {
+    this.#traced.push({ ...record, reason: 'caller' });
+  }
+
   keep(reason: 'failed' | 'baseline', record: StepRecord): void {
     if (reason === 'baseline') this.wantsBaseline = false;
     if (!record.traced && this.#sampled.length <= EXAMINED_PER_WINDOW) this.#sampled.push({ ...record, reason });

@@ -1,4 +1,5 @@
 /** What a thread hands to its worker. */
+import type { Call } from '../core/call.js';
 import type { Batch } from '../core/inference.js';
 import { STAGE, type Stage } from '../core/stages.js';
 import type { Cause, ThreadTimings } from '../core/timings.js';
@@ -33,6 +34,8 @@ export interface StepRecord {
   sample: Interval;
   env: Interval;
   parts?: Parts;
+  /** Of a step that a simulator asked for. Its times count from the epoch too. */
+  call?: Call;
   error?: string;
   /** Whether it is kept whatever its times, as every step is just now. */
   traced?: boolean;
@@ -47,7 +50,7 @@ export interface Blame {
 }
 
 export interface KeptStep extends StepRecord {
-  reason: 'slow' | 'failed' | 'baseline' | 'all' | 'requested';
+  reason: 'slow' | 'failed' | 'baseline' | 'all' | 'requested' | 'caller';
   blame?: Blame;
 }
 

@@ -14,6 +14,8 @@ export interface SpanTree extends PlainSpan {
   /** For a span that others have referred to already. */
   ids?: SpanIds;
   link?: SpanIds;
+  /** For a root: the span of another service that it belongs under. */
+  parent?: SpanIds;
 }
 
 /** The tree with its times counted from `fromMs`, and no ids. */

@@ -20,7 +20,8 @@ export function newSpanIds(): SpanIds {
 
 export function buildSpans(tree: SpanTree): ReadableSpan[] {
   ended = [];
-  build(tree, tree.service ?? SERVICE.worker, ROOT_CONTEXT);
+  const remote = tree.parent && { ...tree.parent, traceFlags: TraceFlags.SAMPLED, isRemote: true };
+  build(tree, tree.service ?? SERVICE.worker, remote ? trace.setSpanContext(ROOT_CONTEXT, remote) : ROOT_CONTEXT);
   return ended;
 }
 

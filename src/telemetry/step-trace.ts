@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import { ATTRIBUTE, SERVICE, SPAN, STAGE } from '../core/stages.js';
+import { callSpans } from './call-trace.js';
 import { MAX_PARTS, partName, type KeptStep } from './records.js';
 import type { SpanIds, SpanTree } from './span-tree.js';
 
@@ -14,13 +15,15 @@ export interface StepContext {
 
 /** A kept step's trace. */
 export function stepTrace(kept: KeptStep, { jobId, jobTrace, workerId }: StepContext): SpanTree & { ids: SpanIds } {
-  const stages: SpanTree[] = [
+  const own: SpanTree[] = [
     ...(kept.reset ? [{ name: STAGE.reset, ...kept.reset }] : []),
     { name: STAGE.pack, ...kept.pack },
     ...kept.requests.map(requestSpan),
     { name: STAGE.sample, ...kept.sample },
     { name: STAGE.env, ...kept.env, children: partSpans(kept) },
   ];
+  const stages = kept.call ? callSpans(kept.call, own) : own;
+  const parent = kept.call?.parent;
   // Between its stages a step waits while the thread, or its host, works on other environments.
   const children: SpanTree[] = [];
   const { startMs } = stages[0]!;
@@ -34,7 +37,8 @@ export function stepTrace(kept: KeptStep, { jobId, jobTrace, workerId }: StepCon
   const identity = [jobTrace.traceId, workerId, kept.policy, kept.episode, kept.step, kept.pack.startMs].join();
   const digest = createHash('sha256').update(identity).digest('hex');
   return {
-    ids: { traceId: digest.slice(0, 32), spanId: digest.slice(32, 48) },
+    ids: { traceId: parent?.traceId ?? digest.slice(0, 32), spanId: digest.slice(32, 48) },
+    parent,
     name: SPAN.step,
     service: SERVICE.worker,
     startMs,

@@ -51,7 +51,9 @@ export async function findTraces(
     if (!line.text.includes(hint)) continue;
     const scopes = parse(line, lineSchema.extend({ resourceSpans: spansSchema })).resourceSpans;
     const spans = scopes.flatMap(({ scopeSpans }) => scopeSpans.flatMap((scope) => scope.spans));
-    for (const root of spans.filter((span) => !span.parentSpanId && matches(span))) {
+    // A step that a simulator asked for can have a parent, which is in the simulator's own traces.
+    const ids = new Set(spans.map(({ spanId }) => spanId));
+    for (const root of spans.filter((span) => !ids.has(span.parentSpanId ?? '') && matches(span))) {
       found.push({ traceId: root.traceId, root: treeOf(root, spans, root.startTimeUnixNano) });
     }
     if (found.length >= 10) break;

@@ -62,13 +62,14 @@ export class JobOutput {
       else if (reason === 'requested') report.captured.push(toJsonLine(spans));
       else {
         const kind = blame?.routine ? 'routine' : (blame?.stage ?? reason);
-        report.traces.push({ kind, rank: blame?.ms ?? Math.random(), line: toJsonLine(spans) });
+        const rank = blame?.ms ?? (reason === 'caller' ? tree.endMs - tree.startMs : Math.random());
+        report.traces.push({ kind, rank, line: toJsonLine(spans) });
       }
     }
     await Promise.all([
       exported.length > 0 && this.#collector?.send(exported),
       staged.length > 0 && this.api.stage(taskId!, 'traces', Buffer.from(toJsonLine(staged))),
-      (timings || report.captured.length > 0) &&
+      (timings || report.captured.length + report.traces.length > 0) &&
         this.api.reportTelemetry(this.#job.key, { ...report, sentMs: epochMs() }),
     ]);
   }

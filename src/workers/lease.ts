@@ -1,6 +1,6 @@
 /** A thread's share of a training stream. It runs beside the thread's other work, until the scheduler hangs up. */
 import type { Task } from '../api/schemas.js';
-import type { FromLease, Incident, ToLease } from '../api/stream-protocol.js';
+import { spellInfinity, type FromLease, type Incident, type ToLease } from '../api/stream-protocol.js';
 import { openUpgraded } from '../api/upgrade.js';
 import { describeFailure } from '../core/episodes.js';
 import { errorToData, InputError, StepwellError } from '../core/errors.js';
@@ -222,8 +222,4 @@ export class Lease {
   #send(header: FromLease, tensors: Tensor[] = []): void {
     this.#channel!.send(packMessage(header, tensors));
   }
-}
-
-function spellInfinity(_key: string, value: unknown): unknown {
-  return value === Infinity ? 'inf' : value === -Infinity ? '-inf' : value;
 }

@@ -22,6 +22,8 @@ export interface ThreadConfig {
   token: string;
   /** The scheduler's URL, to which a stream's lease connects. */
   scheduler?: string;
+  /** The address on which simulators are answered. Loopback unless given. */
+  host?: string;
   envRoot: string;
   confined: boolean;
   /** Whether the scheduler's run folders are on this machine. */

@@ -146,9 +146,12 @@ export class Supervisor {
   }
 
   #recover(thread: number | undefined, death: Death): void {
-    const affected = [...this.held].filter(
+    const placed = [...this.held].filter(
       (held) => held.thread !== undefined && (thread ?? held.thread) === held.thread,
     );
+    // The scheduler can hear of a lease's end, and send its successor, before the death is known here.
+    for (const held of placed) if (placed.some((other) => succeeds(held, other))) held.thread = undefined;
+    const affected = placed.filter((held) => held.thread !== undefined);
     if (!this.#pool.started && ++this.#failedStarts >= MAX_FAILED_STARTS) {
       return this.events.broken(
         new StepwellError(`The worker's threads cannot start:\n${death.detail ?? death.cause}`),
@@ -225,4 +228,9 @@ export class Supervisor {
     );
     return pool;
   }
+}
+
+function succeeds({ task, job, ticket }: Held, earlier: Held): boolean {
+  const same = task.kind === 'lease' && earlier.task.kind === 'lease' && task.index === earlier.task.index;
+  return same && job.key === earlier.job.key && ticket > earlier.ticket;
 }

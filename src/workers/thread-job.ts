@@ -4,6 +4,7 @@ import type { EpisodeBlock } from '../core/episodes.js';
 import { InputError, StepwellError } from '../core/errors.js';
 import type { PolicyRef } from '../core/job.js';
 import type { Directive } from '../core/stages.js';
+import type { CallerSource } from '../envs/callers/source.js';
 import type { EnvSource } from '../envs/contract.js';
 import { openEnv } from '../envs/open.js';
 import type { InferenceClient } from '../inference/client.js';
@@ -14,6 +15,7 @@ import { probeEnv, unprobed, type EnvFindings } from '../rollout/probe.js';
 import type { Recording } from '../rollout/recording.js';
 import { Rollout } from '../rollout/rollout.js';
 import type { Lease } from './lease.js';
+import type { Endpoint } from './simulation/endpoint.js';
 import { FlightRecorder } from '../telemetry/recorder.js';
 import type { Delivery } from '../telemetry/records.js';
 import type { Parcel, ThreadConfig, Work } from './messages.js';
@@ -37,7 +39,7 @@ export class ThreadJob {
   readonly #source: Promise<EnvSource>;
   readonly #lineups = new Map<string, Promise<LoadedLineup>>();
   readonly #recorder: FlightRecorder | undefined;
-  readonly #leases = new Set<Lease>();
+  readonly #leases = new Set<Lease | Endpoint>();
   #rollout: Rollout | undefined;
   #recording: Recording | undefined;
   #preparing = 0;
@@ -48,16 +50,15 @@ export class ThreadJob {
     { job, ticket, skipClose }: Work,
     private readonly context: ThreadContext,
   ) {
-    const { env, envArgs: args, resetOptions, trace: mode, slowMs } = job.settings;
+    const { env, envArgs: args, resetOptions, trace: mode, slowMs, simulation } = job.settings;
     const { envRoot: root, confined, index: thread } = context.config;
     this.#job = job;
     // Tells the watchdog whose start-up this is, should the module never finish loading.
     context.cursor.enter('start', ticket, -1, 0);
     context.cursor.leave();
-    this.#source = openEnv(
-      { env, args, resetOptions, root, confined, skipClose, timeoutsMs: job.timeoutsMs },
-      context.cursor,
-    );
+    this.#source = simulation
+      ? import('../envs/callers/source.js').then(({ openCallers }) => openCallers(simulation))
+      : openEnv({ env, args, resetOptions, root, confined, skipClose, timeoutsMs: job.timeoutsMs }, context.cursor);
     const deliver = (delivery: Delivery): Promise<void> => context.deliver({ kind: 'traces', ...delivery });
     this.#recorder = mode === 'off' ? undefined : new FlightRecorder({ mode, slowMs, deliver, thread });
   }
@@ -93,9 +94,11 @@ export class ThreadJob {
       const load = (policy: PolicyRef, device: string): Promise<LoadedLineup> => this.#lineup(source, policy, device);
       const { models, device, unfit } = await fitPolicies(policies, this.#job.device, load);
       const crash = strikes.find(({ episode }) => episode >= 0);
-      const found = crash
-        ? unprobed({ ...settings, source }, crash)
-        : await probeEnv({ ...settings, source, inference, ticket });
+      const found = settings.simulation
+        ? (await import('./simulation/endpoint.js')).FINDINGS
+        : crash
+          ? unprobed({ ...settings, source }, crash)
+          : await probeEnv({ ...settings, source, inference, ticket });
       if (settings.stream) (await import('./lease.js')).assertCanStream(source, found.isolation, settings);
       return {
         ...found,
@@ -168,13 +171,19 @@ export class ThreadJob {
     return block;
   }
 
-  /** Holds a stream's lease until it is over. */
+  /** Holds a stream's or a simulation's lease until it is over. */
   async hold({ job, ticket }: Work, task: Task & { kind: 'lease' }): Promise<void> {
     const lease = await this.#prepare(async (source) => {
       assertSameEnv(source, job);
-      const { Lease } = await import('./lease.js');
       const { config, inference } = this.context;
       const { settings, policies, device } = job;
+      if (settings.simulation) {
+        const { Endpoint } = await import('./simulation/endpoint.js');
+        const lineup = await this.#lineup(source, policies[0]!, device);
+        const recorder = this.#recorder;
+        return new Endpoint({ job, task, ticket, config, source: source as CallerSource, inference, recorder, lineup });
+      }
+      const { Lease } = await import('./lease.js');
       const { cost, isolation } = job.probe!;
       return new Lease({
         ...{ task, ticket, source, isolation, inference, recorder: this.#recorder },
@@ -191,7 +200,7 @@ export class ThreadJob {
           loadLineup(inference, source, { ...policies[0]!, hash }, { ...settings, device, record: true }),
       });
     });
-    if (this.#closed) return;
+    if (this.#closed) return lease.close();
     this.#leases.add(lease);
     this.context.onHungry();
     await lease.run().finally(() => {

@@ -14,7 +14,7 @@ const DRAIN_POLL_MS = 50;
 
 export interface WorkerOptions extends Pick<
   ThreadConfig,
-  'threads' | 'token' | 'envRoot' | 'confined' | 'local' | 'scheduler'
+  'threads' | 'token' | 'envRoot' | 'confined' | 'local' | 'scheduler' | 'host'
 > {
   api: WorkerApi;
   tasks: TaskSource;
@@ -51,9 +51,9 @@ export class Worker {
   #troubled = false;
 
   constructor(private readonly options: WorkerOptions) {
-    const { threads, token, envRoot, confined, local, scheduler, scratchDir, log } = options;
+    const { threads, token, envRoot, confined, local, scheduler, host, scratchDir, log } = options;
     this.#supervisor = new Supervisor(
-      { threads, token, envRoot, confined, local, scheduler },
+      { threads, token, envRoot, confined, local, scheduler, host },
       scratchDir,
       {
         output: options.onOutput,

@@ -4,6 +4,7 @@ import type { Place, Point } from '../../core/timings.js';
 import type { Manifest } from '../../runs/manifest.js';
 import { counted, duration, percent } from '../../telemetry/phrases.js';
 import { meanOf, wallMsOf } from '../../telemetry/points.js';
+import { simulationAdvice } from './simulation.js';
 import type { Durations, Limit } from './types.js';
 
 const INFERENCE: Stage[] = [STAGE.forward, STAGE.queue, STAGE.request];
@@ -55,6 +56,8 @@ function adviceFor(stage: Stage, facts: Facts): Advice {
   const rows = meanOf(total.signals.batchRows) ?? 0;
   const smallBatches = rows < SMALL_BATCH_ROWS && `A pass has only ${counted(rows, 'row')}: ${moreAtOnce}.`;
   const moreServers = cluster ? 'start another "stepwell inference"' : 'use more cores';
+  const advice = settings.simulation && simulationAdvice(stage);
+  if (advice) return [advice];
   switch (stage) {
     case STAGE.forward:
       return [

@@ -2,7 +2,7 @@ import { didYouMean } from '../../core/suggest.js';
 import { TERMINATED, TRUNCATED, type GroupState } from '../group-state.js';
 import { show } from '../show.js';
 import { Breach } from './faults.js';
-import type { Instance, Maker } from './maker.js';
+import type { Instance } from './maker.js';
 import {
   addMetrics,
   endingOf,
@@ -21,16 +21,36 @@ import { isRecord, readerOf, writerOf } from './values.js';
 type ByAgent = Readonly<Record<string, unknown>>;
 const NONE: ByAgent = Object.freeze(Object.create(null) as ByAgent);
 
-/**
- * A module that mirrors PettingZoo's parallel API. An agent joins with its first observation, acts after each step that
- * gives it one, and ends once. The episode ends when all that joined have ended.
- */
+/** A module that mirrors PettingZoo's parallel API. */
 export class MultiAgent extends SlotProtocol {
+  readonly #results = new AgentResults(this.state, 'possibleAgents');
+
+  step(instance: Instance, slot: number): unknown {
+    return instance.step(this.#results.actions(slot));
+  }
+
+  acceptReset(given: unknown, slot: number): void {
+    this.#results.acceptReset(given, slot);
+  }
+
+  acceptStep(given: unknown, slot: number): void {
+    this.#results.acceptStep(given, slot);
+  }
+}
+
+/**
+ * Results by agent name. An agent joins with its first observation, acts after each step that gives it one, and ends
+ * once. The episode ends when all that joined have ended.
+ */
+export class AgentResults {
   readonly #agents;
   readonly #names;
 
-  constructor(state: GroupState, maker: Maker) {
-    super(state, maker);
+  /** `listedIn` is where a user has named the agents. */
+  constructor(
+    private readonly state: GroupState,
+    private readonly listedIn: string,
+  ) {
     this.#names = new Set(state.agents.map(({ spec }) => spec.name));
     this.#agents = state.agents.map((columns) => {
       const { name, observationSpace, actionSpace } = columns.spec;
@@ -46,11 +66,28 @@ export class MultiAgent extends SlotProtocol {
     });
   }
 
-  step(instance: Instance, slot: number): unknown {
+  actions(slot: number): Record<string, unknown> {
     const actions: Record<string, unknown> = {};
     for (const { name, columns, readAction } of this.#agents)
       if (columns.acting[slot]) actions[name] = readAction(slot);
-    return instance.step(actions);
+    return actions;
+  }
+
+  /** The agents that have joined and not ended. */
+  playing(slot: number): string[] {
+    return this.#agents.flatMap(({ name, columns, joined }) =>
+      joined[slot] && !columns.terminated[slot] && !columns.truncated[slot] ? name : [],
+    );
+  }
+
+  /** Takes over from another group which agents have joined and which have ended. */
+  copyStanding(other: AgentResults, slot: number): void {
+    for (const [index, { columns, joined }] of this.#agents.entries()) {
+      const from = other.#agents[index]!;
+      joined[slot] = from.joined[slot]!;
+      columns.terminated[slot] = from.columns.terminated[slot]!;
+      columns.truncated[slot] = from.columns.truncated[slot]!;
+    }
   }
 
   acceptReset(given: unknown, slot: number): void {
@@ -139,7 +176,7 @@ export class MultiAgent extends SlotProtocol {
     if (!isRecord(value)) throw new Breach(`${what} must be an object by agent name, but is ${show(value)}`);
     for (const name in value) {
       if (this.#names.has(name)) continue;
-      throw new Breach(`${what} has "${name}", which is not in possibleAgents.${didYouMean(name, [...this.#names])}`);
+      throw new Breach(`${what} has "${name}", which is not in ${this.listedIn}.${didYouMean(name, [...this.#names])}`);
     }
     return value;
   }
