@@ -23,9 +23,8 @@ export class DirectWriter {
     pieces.reduce((at, piece) => (bytes.set(piece, at), at + piece.length), 0);
     try {
       if (this.#direct) return await writeDirect(path, bytes, length);
-    } catch (error) {
-      // Not every file system allows it.
-      if ((error as NodeJS.ErrnoException).code !== 'EINVAL') throw error;
+    } catch {
+      // File systems that do not allow it have various errors for that. Any other trouble shows again below.
       this.#direct = false;
     }
     await writeFile(path, bytes.subarray(0, length));

@@ -54,6 +54,30 @@ test("a Discrete's start is added to the top logit's place", async () => {
   assert.deepEqual(await actionFor(argMaxOf(identity([3])), discrete(3, -1), [9, 1, 2]), [-1]);
 });
 
+test('a greedy action has the same log-probability on the fast path as under a mask that allows everything', async () => {
+  for (const options of [2, 5]) {
+    const rows = [
+      [0, 0],
+      [1, 3],
+      [900, -900],
+      [-Infinity, 2],
+      [3e38, 3e38],
+    ].map((row) => [...row, -1, 2, 0.5].slice(0, options));
+    const [fast, careful] = await Promise.all(
+      [undefined, new Uint8Array(rows.length * options).fill(1)].map(async (mask) => {
+        const { step, agent, actor } = await playing(identity([options], 'logits'), discrete(options), {
+          slots: rows.length,
+          record: true,
+        });
+        agent.mask = mask;
+        return { actions: await step(...rows), logProbability: [...actor.decisions.logProbability] };
+      }),
+    );
+    assert.deepEqual(fast, careful);
+    near(fast.logProbability[4], Math.log(0.5));
+  }
+});
+
 test('a ready action that may or may not include the start is refused', async () => {
   const cast = endingIn('Cast', identity([]), { to: 7 }, value('action', ['batch'], 'int64'));
   const sidecars = sidecarsIn(await refusal(playing(cast, discrete(3, 1))));
