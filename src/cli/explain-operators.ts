@@ -1,6 +1,6 @@
 import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
-import { checkDeviceName } from '../inference/devices.js';
+import { checkDeviceName, configureRuntime } from '../inference/devices.js';
 import { prepareJob } from '../launch/prepare.js';
 import { InputError } from '../core/errors.js';
 import { packBundle } from '../policy/bundle.js';
@@ -24,7 +24,7 @@ export async function printOperators(policy: string, { rows, device, json }: Pro
   if (device === 'auto') throw new InputError('Name the device to profile on, such as cpu or cuda.');
   const [bundle] = (await prepareJob({ env: 'none', policy, episodes: 1 })).bundles;
   if (!bundle) throw new InputError('`random` has no operators. Give the path of an .onnx file.');
-  process.env.ORT_DISABLE_TELEMETRY = '1';
+  configureRuntime();
   const { timeOperators } = await import('../inference/operators.js');
   const scratch = createScratch();
   try {

@@ -4,6 +4,7 @@ import type { Tensor, TensorSpec } from '../core/tensors.js';
 import type { Model } from '../policy/model.js';
 import { createMessage, parseMessage } from '../wire/message.js';
 import { isOutOfMemory } from './devices.js';
+import { DeviceError } from './errors.js';
 import { clockMs, type BatchOrder, type BatchResult } from './lane-calls.js';
 import type { Passes } from './passes.js';
 import type { ForwardHeader } from './protocol.js';
@@ -57,7 +58,11 @@ export async function runBatch(runner: Runner, order: BatchOrder, witness: Witne
   };
   const runApart = async (): Promise<ArrayBuffer[]> => {
     // A card that has been lost fails every row, and the rows are not to blame.
-    if (runner.order.device !== 'cpu') await checkDevice(runner.order.device);
+    if (runner.order.device !== 'cpu') {
+      await checkDevice(runner.order.device).catch((error: unknown) => {
+        if (error instanceof DeviceError) throw error;
+      });
+    }
     const answers = [];
     for (const [index, request] of requests.entries()) {
       const alone = await run([request], `${order.id}.${index}`).catch((error) =>

@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { InputError, messageOf, StepwellError } from '../core/errors.js';
 import type { ServedPolicy, Timing } from '../core/inference.js';
 import type { Log } from '../core/log.js';
+import { freeMemoryBytes } from '../core/memory.js';
 import { ticksFor } from '../core/ticks.js';
 import type { PolicyDescription } from '../policy/model.js';
 import { checkDeviceName, isOutOfMemory, kindOf } from './devices.js';
@@ -46,6 +47,8 @@ export interface CatalogOptions {
 export class Catalog {
   readonly #residents = new Map<string, Resident>();
   readonly #loading = new Map<string, Promise<Resident>>();
+  readonly #releasing = new Set<Promise<void>>();
+  readonly #onTick: (() => void)[] = [];
   /** What `auto` chose, by hash, for as long as the policy stays loaded there. */
   readonly #choices = new Map<string, Resident>();
   readonly #poolOptions: PoolOptions;
@@ -112,6 +115,7 @@ export class Catalog {
       if (pool.empty) this.#ownPools.delete(pool);
     }
     this.#makeRoom(0);
+    for (const resume of this.#onTick.splice(0)) resume();
   }
 
   #actualDevice(asked: string): string | undefined {
@@ -130,10 +134,14 @@ export class Catalog {
       const worthTrying = plan.batching !== 'single' && plan.oneRowMs > QUICKEST_GPU_MS;
       for (const device of worthTrying ? this.options.candidates.slice(1) : []) {
         try {
+          const onTrial = !this.#residents.has(keyOf(hash, device));
           const gpu = await timed(timings, `try ${device}`, () => this.#ensure(hash, device, []));
-          if (!beats(gpu.loaded.plan, plan, maxLanes)) continue;
-          chosen = gpu;
-          break;
+          if (beats(gpu.loaded.plan, plan, maxLanes)) {
+            chosen = gpu;
+            break;
+          }
+          // A learner may need the card's memory.
+          if (onTrial) await this.unload(hash, device);
         } catch (error) {
           this.options.log.warn({ hash, device, reason: messageOf(error) }, 'A device was passed over');
         }
@@ -166,8 +174,9 @@ export class Catalog {
     const dir = await timed(timings, 'fetch', () => this.options.locate(hash));
     const bytes = await bytesIn(dir);
     this.#makeRoom(footprintOf(bytes));
-    if (footprintOf(bytes) > process.availableMemory()) {
-      const [needed, free] = [footprintOf(bytes), process.availableMemory()].map((size) => Math.ceil(size / 1e6));
+    if (footprintOf(bytes) > freeMemoryBytes()) await this.#releaseAllIdle();
+    if (footprintOf(bytes) > freeMemoryBytes()) {
+      const [needed, free] = [footprintOf(bytes), freeMemoryBytes()].map((size) => Math.ceil(size / 1e6));
       throw new StepwellError(`Loading this policy takes about ${needed} MB, but the inference server has ${free} MB.`);
     }
     const order = { key: keyOf(hash, device), hash, dir, bytes, device, threads: cpuLanes, cacheDir };
@@ -179,9 +188,9 @@ export class Catalog {
       this.#ownPools.add(pool);
       return pool.load(order);
     };
-    const policy = await load().catch((error: unknown) => {
+    const policy = await load().catch(async (error: unknown) => {
       if (!isOutOfMemory(messageOf(error))) throw error;
-      this.#makeRoom(Infinity);
+      await this.#releaseAllIdle();
       return load();
     });
     this.#residents.set(order.key, policy);
@@ -213,11 +222,22 @@ export class Catalog {
     }
   }
 
+  /** Waits to see which are in use, as the last job's may have been until just now, and then for the others to go. */
+  async #releaseAllIdle(): Promise<void> {
+    for (let tick = 0; tick < IN_USE_TICKS; tick++) await new Promise<void>((resolve) => this.#onTick.push(resolve));
+    this.#makeRoom(Infinity);
+    await Promise.all(this.#releasing);
+  }
+
   #release(policy: Resident): void {
     const { key, hash, device } = policy.order;
     this.#residents.delete(key);
     if (this.#choices.get(hash) === policy) this.#choices.delete(hash);
-    void policy.pool.release(policy).then(() => this.#releaseFolder(hash));
+    const releasing = policy.pool.release(policy).then(() => {
+      this.#releasing.delete(releasing);
+      this.#releaseFolder(hash);
+    });
+    this.#releasing.add(releasing);
     this.options.log.info({ hash, device }, 'Released a policy');
   }
 

@@ -5,6 +5,7 @@ import { createRequire } from 'node:module';
 import { dirname, join } from 'node:path';
 import { InputError } from '../core/errors.js';
 import { didYouMean } from '../core/suggest.js';
+import { DeviceError } from './errors.js';
 
 /** In the order in which `auto` tries them. */
 const KINDS = ['cpu', 'cuda', 'coreml', 'dml', 'webgpu', 'tensorrt'];
@@ -22,6 +23,13 @@ export function checkDeviceName(device: string): void {
     `Unknown device "${device}".${didYouMean(device, ['auto', ...KINDS, 'cuda:0'])} Expected auto, ` +
       `${KINDS.join(', ')}, or a numbered card such as cuda:1.`,
   );
+}
+
+/** Call it on the main thread before the first session: native code sees only what that thread has set. */
+export function configureRuntime(): void {
+  process.env.ORT_DISABLE_TELEMETRY = '1';
+  // Recent NVIDIA cards otherwise multiply float32 with 10 bits of mantissa.
+  process.env.NVIDIA_TF32_OVERRIDE ??= '0';
 }
 
 export function runtimeDir(): string {
@@ -62,6 +70,7 @@ export function missingForProvider(kind: string): string | undefined {
 
 /** Explains why a session could not be made on a device. `built` are the kinds in this platform's build. */
 export function missingDeviceError(device: string, built: readonly string[], cause: string): InputError {
+  if (isOutOfMemory(cause)) return new InputError(`The device ${device} cannot be used (${cause}). ${fixFor(cause)}`);
   const kind = kindOf(device);
   let missing: string | undefined;
   if (!built.includes(kind)) {
@@ -73,7 +82,15 @@ export function missingDeviceError(device: string, built: readonly string[], cau
       "WebGPU found no graphics adapter. On Linux it needs Vulkan's loader (libvulkan1) and the card's Vulkan " +
       'driver; VK_ICD_FILENAMES names a driver that is not found by itself.';
   }
-  return new InputError(`The device ${device} cannot be used. ${missing ?? `ONNX Runtime said: ${cause}`}`);
+  return new DeviceError(`The device ${device} cannot be used. ${missing ?? `ONNX Runtime said: ${cause}`}`, device);
+}
+
+/** What to do about a model that a GPU fails on. CUDA's provider opens cuDNN only when an operator first needs it. */
+export function fixFor(cause: string): string {
+  if (isOutOfMemory(cause)) return 'Free some of its memory, or use --device cpu.';
+  return /dlopen failed|cuDNN is (un|not )available/.test(cause)
+    ? 'Install that library (libcudnn comes with cuDNN 9), or add its folder to LD_LIBRARY_PATH.'
+    : 'Use --device cpu.';
 }
 
 export function isOutOfMemory(message: string): boolean {

@@ -1,6 +1,7 @@
 import { InputError } from '../core/errors.js';
 import type { TensorSpec } from '../core/tensors.js';
 import type { GraphSource, Model } from '../policy/model.js';
+import { fixFor } from './devices.js';
 import { timed, type LoadOrder, type Plan } from './lane-calls.js';
 import { Passes } from './passes.js';
 import { outputsOf, probe, referenceOf, type Reference, type Verdict } from './probe.js';
@@ -77,7 +78,8 @@ export async function examine(
     const passes = new Passes(session, plan.batching, plan.passRows);
     const outputs = await timed(timings, 'compare', () => outputsOf(passes, reference.inputs, reference)).catch(
       (error) => {
-        throw new InputError(`The policy runs on the CPU but not on ${device} (${causeOf(error)}). Use --device cpu.`);
+        const cause = causeOf(error);
+        throw new InputError(`The policy runs on the CPU but not on ${device} (${cause}). ${fixFor(cause)}`);
       },
     );
     const differs = (tolerance: number): string | undefined => {

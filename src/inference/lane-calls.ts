@@ -66,7 +66,8 @@ export interface LaneCalls {
 }
 
 export type LaneCall = { [N in keyof LaneCalls]: { name: N; order: LaneCalls[N]['order'] } }[keyof LaneCalls];
-export type LaneAnswer = { result: unknown } | { error: ErrorData };
+/** `device` is one that the call has shown to work, or to run nothing at all. */
+export type LaneAnswer = ({ result: unknown } | { error: ErrorData }) & { device: string | undefined };
 
 /** Milliseconds on a clock that all threads share. */
 export function clockMs(): number {

@@ -1,6 +1,7 @@
 /** The entry point of a lane. */
 import { parentPort, workerData } from 'node:worker_threads';
 import { errorToData } from '../core/errors.js';
+import { DeviceError } from './errors.js';
 import type { BatchResult, LaneAnswer, LaneCall } from './lane-calls.js';
 import { LaneWork } from './lane-work.js';
 import { countPassesIn } from './session.js';
@@ -11,9 +12,10 @@ const answer = (message: LaneAnswer, transfer?: ArrayBuffer[]): void => port.pos
 
 countPassesIn(workerData as Int32Array);
 port.on('message', (call: LaneCall) => {
+  const device = call.name === 'check' ? call.order : call.name === 'load' ? call.order.device : undefined;
   work.perform(call).then(
-    (result) => answer({ result }, call.name === 'forward' ? (result as BatchResult).answers : undefined),
-    (error) => answer({ error: errorToData(error) }),
+    (result) => answer({ result, device }, call.name === 'forward' ? (result as BatchResult).answers : undefined),
+    (error) => answer({ error: errorToData(error), device: error instanceof DeviceError ? error.device : undefined }),
   );
   if (call.name === 'close') port.unref();
 });

@@ -1,6 +1,7 @@
 import { Worker } from 'node:worker_threads';
 import { errorFromData, StepwellError } from '../core/errors.js';
 import { ticksFor } from '../core/ticks.js';
+import { DeviceError } from './errors.js';
 import type { LaneAnswer, LaneCalls } from './lane-calls.js';
 import { Shortcut } from './shortcut.js';
 
@@ -20,7 +21,11 @@ export class Lane {
   #stuckTicks = 0;
   #broken: Error | undefined;
 
-  constructor(private readonly onBroken: (error: Error) => void) {
+  /** `proven` are the devices that have worked on any lane of the process. */
+  constructor(
+    private readonly onBroken: (error: Error) => void,
+    proven: Set<string>,
+  ) {
     this.#thread = new Worker(new URL('lane-thread.js', import.meta.url), {
       workerData: this.#passes,
       execArgv: [],
@@ -29,6 +34,12 @@ export class Lane {
     this.#exited = new Promise((resolve) => this.#thread.once('exit', resolve));
     this.#thread.on('error', (error) => this.#break(error));
     this.#thread.on('message', (answer: LaneAnswer) => {
+      const { device } = answer;
+      if (device !== undefined) {
+        if ('result' in answer) proven.add(device);
+        // After most faults of a card, CUDA fails every call for as long as the process lives.
+        else if (proven.has(device)) return this.#break(new DeviceError(answer.error.message, device));
+      }
       const call = this.#calls.shift();
       if ('error' in answer) call?.reject(errorFromData(answer.error));
       else call?.resolve(answer.result);
@@ -83,6 +94,7 @@ export class Lane {
 export class Lanes {
   readonly shortcut = new Shortcut();
   readonly #all = new Set<Lane>();
+  readonly #proven = new Set<string>();
   #spare: Lane | undefined;
   #closed = false;
 
@@ -92,7 +104,7 @@ export class Lanes {
 
   take(): Lane {
     if (this.#closed) throw closingError();
-    const lane = this.#spare ?? new Lane(this.onBroken);
+    const lane = this.#spare ?? new Lane(this.onBroken, this.#proven);
     this.#spare = undefined;
     this.#all.add(lane);
     return lane;

@@ -3,11 +3,12 @@ import type { Tensor } from '../core/tensors.js';
 import { narrowTo, readModel, type GraphSource, type Model } from '../policy/model.js';
 import { decodeModel, ELEMENT_TYPES, encodeModel, tensorsIn } from '../policy/onnx.js';
 import { CacheEntry } from './cache.js';
+import { kindOf } from './devices.js';
 import { examine, graphFor, planFor, type Findings } from './examine.js';
 import { timed, type Loaded, type LoadOrder, type Plan } from './lane-calls.js';
 import { PAD_ROWS, Passes } from './passes.js';
 import { givesSameBits } from './probe.js';
-import { joinRows } from './rows.js';
+import { joinRows, repeatRows } from './rows.js';
 import { areIdentical, sampleRows } from './samples.js';
 import { causeOf, RUNTIME_VERSION, type Session } from './session.js';
 import { Sessions } from './sessions.js';
@@ -103,6 +104,8 @@ export class Runner {
   async #serve(session: Session, { batching, passRows }: Plan): Promise<Passes> {
     await this.#sessions.release(session);
     this.#whole = { passes: new Passes(session, batching, passRows), passRows };
+    // TensorRT builds its engine again for a pass that is larger than any before.
+    if (kindOf(session.device) === 'tensorrt') await this.#warmUp(this.#whole.passes, passRows);
     return this.#whole.passes;
   }
 
@@ -133,11 +136,15 @@ export class Runner {
       threads: plan.threads,
     });
     const passes = await this.#serve(session, plan);
-    const names = this.model.outputs.map(({ name }) => name);
-    const rows = sampleRows(this.model.inputs, 1, 'binary');
-    // A model that fails on this row may well run on real ones.
-    await timed(this.#sessions.timings, 'warm-up', () => passes.run([rows], names).catch(() => undefined));
+    await this.#warmUp(passes, 1);
     return plan;
+  }
+
+  async #warmUp(passes: Passes, count: number): Promise<void> {
+    const names = this.model.outputs.map(({ name }) => name);
+    const rows = repeatRows(sampleRows(this.model.inputs, 1, 'binary'), count);
+    // A model that fails on these rows may well run on real ones.
+    await timed(this.#sessions.timings, 'warm-up', () => passes.run([rows], names).catch(() => undefined));
   }
 
   /** Caches the optimised model and changes to that copy. A cache that fails only makes the next load slower. */

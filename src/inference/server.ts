@@ -7,14 +7,16 @@ import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { lstatSync, rmSync } from 'node:fs';
 import { connect, createServer, type AddressInfo, type Server } from 'node:net';
-import { availableParallelism, totalmem } from 'node:os';
+import { availableParallelism } from 'node:os';
 import { errorToData, InputError, messageOf } from '../core/errors.js';
 import type { Log } from '../core/log.js';
+import { totalMemoryBytes } from '../core/memory.js';
 import { TICK_MS } from '../core/ticks.js';
 import { createMessage } from '../wire/message.js';
 import { Catalog } from './catalog.js';
 import { Connection, type Service } from './connection.js';
-import { checkDeviceName, kindOf, likelyDevices } from './devices.js';
+import { checkDeviceName, configureRuntime, kindOf, likelyDevices } from './devices.js';
+import { DeviceError } from './errors.js';
 import { Lanes } from './lane.js';
 import { formatAddress, type Address } from './protocol.js';
 
@@ -58,13 +60,12 @@ export interface InferenceServer {
 export async function startInferenceServer(options: InferenceServerOptions): Promise<InferenceServer> {
   const { device, token, log, passTimeoutMs = 300_000 } = options;
   checkDeviceName(device);
-  // Native code reads these, and sees only what the main thread has set.
-  process.env.ORT_DISABLE_TELEMETRY = '1';
-  // Recent NVIDIA cards otherwise multiply float32 with 10 bits of mantissa.
-  process.env.NVIDIA_TF32_OVERRIDE ??= '0';
+  configureRuntime();
 
   const lanes = new Lanes((error) => {
     log.error({ reason: messageOf(error) }, 'A lane is beyond recovery, so the inference server ends');
+    // No request is to blame for a lost card, so they go unanswered, and to another server.
+    if (error instanceof DeviceError) hangUp();
     setTimeout(() => process.kill(process.pid, 'SIGKILL'), TICK_MS);
   });
   const candidates = device === 'auto' ? likelyDevices() : [kindOf(device)];
@@ -74,7 +75,7 @@ export async function startInferenceServer(options: InferenceServerOptions): Pro
     device,
     candidates,
     cpuLanes: options.lanes ?? availableParallelism(),
-    memoryBytes: options.memoryBytes ?? Math.min(totalmem(), process.constrainedMemory() || Infinity) / 4,
+    memoryBytes: options.memoryBytes ?? totalMemoryBytes() / 4,
     idleMs: options.idleMs ?? 300_000,
     cacheDir: options.cacheDir,
     lanes,
@@ -94,10 +95,13 @@ export async function startInferenceServer(options: InferenceServerOptions): Pro
     catalog.tick();
     lanes.tick(passTimeoutMs);
   }, TICK_MS);
-  const close = async (): Promise<void> => {
+  const hangUp = (): void => {
     clearInterval(ticker);
     server.close();
     for (const connection of connections) connection.close();
+  };
+  const close = async (): Promise<void> => {
+    hangUp();
     await lanes.close();
   };
 

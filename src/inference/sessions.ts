@@ -1,6 +1,7 @@
 import { InputError } from '../core/errors.js';
 import type { Timing } from '../core/inference.js';
 import type { GraphSource } from '../policy/model.js';
+import { fixFor } from './devices.js';
 import { timed } from './lane-calls.js';
 import { causeOf, checkDevice, RUNTIME_VERSION, Session, type SessionOptions } from './session.js';
 
@@ -20,8 +21,8 @@ export class Sessions {
       return session;
     } catch (error) {
       if (device !== 'cpu') await checkDevice(device);
-      const fix = device === 'cpu' ? 'Export it again, with standard operators and opset 17.' : 'Use --device cpu.';
       const cause = causeOf(error).replace(/\.$/, '');
+      const fix = device === 'cpu' ? 'Export it again, with standard operators and opset 17.' : fixFor(cause);
       throw new InputError(`ONNX Runtime ${RUNTIME_VERSION} cannot load the policy on ${device}: ${cause}. ${fix}`);
     }
   }
