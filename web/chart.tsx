@@ -102,7 +102,9 @@ function optionsOf(current: () => ChartProps): Omit<uPlot.Options, 'width' | 'he
     padding: [8, 16, 0, 0],
     scales: {
       x: { time: false, range: (_, min, max) => current().x.range ?? [min, max] },
-      y: y.logarithmic ? { distr: 3 } : { range: (_, __, max) => [0, max > 0 ? max * 1.08 : 1] },
+      y: y.logarithmic
+        ? { distr: 3, range: (_, min, max) => (max > 0 ? uPlot.rangeLog(min, max * 2, 10, true) : [null, null]) }
+        : { range: (_, __, max) => [0, max > 0 ? max * 1.08 : 1] },
     },
     axes: [
       { size: 24, space: 64, ...axisOf('x') },

@@ -14,7 +14,7 @@ const STAGE_TIMES = 'stage times (a typical call)';
 const STAGE_SHARES = "shares of the threads' time";
 
 /** A stage with less of the threads' time is drawn only if it changed, or when it is clicked in the legend. */
-const DRAWN_SHARE = 0.05;
+const DRAWN_SHARE = 0.1;
 /** The charts of a shorter run show only its start-up. */
 const MIN_SECONDS = 0.5;
 
