@@ -1,3 +1,4 @@
+export { compare, type ComparedRun, type Comparison } from './analysis/compare.js';
 export { explain, type ExplainOptions } from './analysis/explain/explain.js';
 export type { Explanation } from './analysis/explain/types.js';
 export type { PolicySummary, RunSummary } from './analysis/summary.js';

@@ -21,7 +21,8 @@ export interface ChartProps {
   title: string;
   /** With a `range`, the axis is fixed to it. */
   x: Scale & { values: number[]; range?: [number, number] };
-  y: Omit<Scale, 'label'> & { logarithmic?: boolean };
+  /** It starts at zero, unless it is `fitted` to the values. */
+  y: Omit<Scale, 'label'> & { logarithmic?: boolean; fitted?: boolean };
   series: (uPlot.Series & { label: string; column: (number | null)[] })[];
   marks?: Mark[];
   /** Charts with the same key share their cursor and their zoom. */
@@ -104,7 +105,9 @@ function optionsOf(current: () => ChartProps): Omit<uPlot.Options, 'width' | 'he
       x: { time: false, range: (_, min, max) => current().x.range ?? [min, max] },
       y: y.logarithmic
         ? { distr: 3, range: (_, min, max) => (max > 0 ? uPlot.rangeLog(min, max * 2, 10, true) : [null, null]) }
-        : { range: (_, __, max) => [0, max > 0 ? max * 1.08 : 1] },
+        : y.fitted
+          ? {}
+          : { range: (_, __, max) => [0, max > 0 ? max * 1.08 : 1] },
     },
     axes: [
       { size: 24, space: 64, ...axisOf('x') },

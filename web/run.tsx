@@ -7,6 +7,7 @@ import { dateTime } from './format.js';
 import { State } from './parts.js';
 import { Answer } from './sections/answer.js';
 import { Batches } from './sections/batches.js';
+import { Comparison } from './sections/comparison.js';
 import { OverTime } from './sections/over-time.js';
 import { Results } from './sections/results.js';
 import { SlowSteps } from './sections/slow-steps.js';
@@ -14,7 +15,7 @@ import { Stages } from './sections/stages.js';
 import { Workers } from './sections/workers.js';
 
 /** In the order shown. A section is handed the whole report, and gives null when it has nothing to say. */
-const SECTIONS: ComponentType<Report>[] = [Answer, Results, OverTime, Stages, Batches, SlowSteps, Workers];
+const SECTIONS: ComponentType<Report>[] = [Answer, Comparison, Results, OverTime, Stages, Batches, SlowSteps, Workers];
 
 /** `job` is the scheduler's word on the run, which a report does not have. */
 export function Run({ report, job }: { report: Report; job?: JobStatus }) {

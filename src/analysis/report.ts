@@ -1,6 +1,7 @@
 /** What the page shows of one run. Its size does not grow with the run's length. */
 import type { Settings } from '../core/job.js';
 import { readManifest } from '../runs/manifest.js';
+import { Scores, type Comparison } from './compare.js';
 import { explain, type ExplainOptions } from './explain/explain.js';
 import type { Explanation } from './explain/types.js';
 import { ReturnBins, type Returns } from './returns.js';
@@ -11,6 +12,8 @@ export interface Results extends Omit<RunSummary, 'dir'> {
   created: string;
   settings: Omit<Settings, 'otlp'>;
   returns: Returns;
+  /** Only for several policies. */
+  comparison?: Comparison;
 }
 
 export interface Report {
@@ -19,14 +22,19 @@ export interface Report {
 }
 
 export async function readResults(dir: string): Promise<Results> {
-  const { created, settings } = await readManifest(dir);
+  const { created, settings, policies } = await readManifest(dir);
   const bins = new ReturnBins();
+  const scores = policies.length > 1 ? new Scores({ settings, policies }) : undefined;
   const summary: Results & Partial<RunSummary> = {
-    ...(await summarize(dir, ({ hash }, block) => bins.add(hash, block))),
+    ...(await summarize(dir, (policy, block) => {
+      bins.add(policy.hash, block);
+      scores?.add(policy, block);
+    })),
     created,
     settings,
     returns: bins.returns,
   };
+  if (scores) summary.comparison = scores.compare(summary);
   delete summary.dir;
   delete settings.otlp;
   return summary;

@@ -5,6 +5,7 @@ import { InputError, StepwellError } from '../core/errors.js';
 import { VERSION } from '../core/version.js';
 import { addCheckCommand } from './check.js';
 import { addClusterJobCommands } from './cluster-jobs.js';
+import { addCompareCommands } from './compare.js';
 import { addEpisodesCommand } from './episodes.js';
 import { addExportCommand } from './export.js';
 import { addExplainCommands } from './explain.js';
@@ -32,6 +33,7 @@ Exit codes: 0 done, 1 episodes failed or the run is incomplete, 2 bad input.`,
   );
 addJobCommands(program);
 addListenCommand(program);
+addCompareCommands(program);
 addEpisodesCommand(program);
 addExportCommand(program);
 addExplainCommands(program);

@@ -5,9 +5,10 @@ import { table } from './table.js';
 
 const whole = new Intl.NumberFormat('en', { maximumFractionDigits: 0 });
 const precise = new Intl.NumberFormat('en', { maximumSignificantDigits: 5 });
-const figure = (value: number | null | undefined): string => (value == null ? '-' : precise.format(value));
+export const figure = (value: number | null | undefined): string => (value == null ? '-' : precise.format(value));
 
-export function resultTable({ policies, steps, seconds, stepsPerSecond, device, dir }: RunSummary): string {
+export function resultTable(summary: RunSummary): string {
+  const { policies } = summary;
   const metrics = [...new Set(policies.flatMap((policy) => Object.keys(policy.metrics)))];
   const rows = policies.map((policy) => [
     policy.name,
@@ -19,8 +20,12 @@ export function resultTable({ policies, steps, seconds, stepsPerSecond, device, 
     ...metrics.map((name) => figure(policy.metrics[name])),
   ]);
   const head = ['policy', 'episodes', 'failed', 'mean return', '95% interval', 'mean length', ...metrics];
+  return `${table(head, rows)}\n${runFooter(summary)}`;
+}
+
+export function runFooter({ steps, seconds, stepsPerSecond, device, dir }: RunSummary): string {
   const speed = `${whole.format(steps)} steps in ${seconds.toFixed(2)} s (${whole.format(stepsPerSecond)} steps/s)`;
-  return `${table(head, rows)}\n${speed} on ${device}\nRun folder: ${plain(shortPath(dir))}\n`;
+  return `${speed} on ${device}\nRun folder: ${plain(shortPath(dir))}\n`;
 }
 
 /** Says what went wrong, if anything did, and what to do next. */
@@ -34,7 +39,7 @@ export function explainEnding({ status, error, policies, rejected, dir }: RunSum
   if (status === 'cancelled') say('\nStopped. Finished shards are kept, and the same command resumes.');
 }
 
-function shortPath(path: string): string {
+export function shortPath(path: string): string {
   const fromHere = relative('.', path) || '.';
   return fromHere.startsWith('..') ? path : fromHere;
 }

@@ -7,6 +7,7 @@ import { EXIT, print, say } from './output.js';
 export async function watch(
   json: boolean | undefined,
   start: (options: FollowOptions) => Promise<RunSummary>,
+  present?: (summary: RunSummary) => Promise<string>,
 ): Promise<void> {
   const [{ Progress }, { explainEnding, resultTable }] = await Promise.all([
     import('./progress.js'),
@@ -20,7 +21,7 @@ export async function watch(
   }).finally(() => progress.stop());
   process.exitCode = summary.status === 'completed' ? EXIT.done : EXIT.failed;
   if (summary.policies.length === 0 && !json) return say('Stopped before the first episode.');
-  await print(json ? `${JSON.stringify(summary)}\n` : resultTable(summary));
+  await print((await present?.(summary)) ?? (json ? `${JSON.stringify(summary)}\n` : resultTable(summary)));
   await sayVerdict(summary.dir);
   explainEnding(summary);
 }

@@ -9,6 +9,8 @@ const POLL_MS = 200;
 export interface FollowOptions {
   /** The run folder. By default a new one under `runs/`, or the unfinished one of the same job. */
   out?: string;
+  /** Without `out`, adds to the last run of these settings and this folder of policies, even a finished one. */
+  extend?: boolean;
   /** Aborting stops the job and keeps its finished shards. The call then resolves, with status `cancelled`. */
   signal?: AbortSignal;
   onProgress?: (status: JobStatus) => void;

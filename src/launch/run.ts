@@ -60,7 +60,7 @@ export async function run(job: Job, options: RunOptions = {}): Promise<RunSummar
     );
     await stored;
 
-    return await withOutDir(options.out, prepared, async (dir) => {
+    return await withOutDir(options, prepared, async (dir) => {
       const first = await scheduler.submit({ settings, policies, rejected }, dir);
       if (broken) scheduler.failJobs(broken);
       return resultOf(await follow(scheduler, first, options), dir);

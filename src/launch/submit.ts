@@ -29,7 +29,7 @@ export interface SubmitOptions extends FollowOptions, ConnectOptions {}
 export async function submit(job: Job, options: SubmitOptions): Promise<RunSummary> {
   const prepared = await prepareJob(job);
   const { client, cluster } = await upload(prepared, options);
-  return withOutDir(options.out, prepared, async (dir) => {
+  return withOutDir(options, prepared, async (dir) => {
     const folder = await RunFolder.open(dir);
     const status = await play(client, cluster.id, prepared, folder, options).finally(() => folder.close());
     return resultOf(status, dir);

@@ -1,7 +1,7 @@
 /** Which policy sits in which agent's seat. */
 import { InputError } from '../core/errors.js';
 import type { ModelRef, PolicyRef, Settings } from '../core/job.js';
-import { matches } from '../core/pattern.js';
+import { matchesAny } from '../core/pattern.js';
 import { didYouMean } from '../core/suggest.js';
 import type { EnvSource } from '../envs/contract.js';
 
@@ -24,9 +24,7 @@ export function seatingOf(
   const names = agents.map(({ name }) => name);
   const listed = `Its agents are ${names.join(', ')}.`;
   const matching = (pattern: string): number[] => {
-    const found = [...names.keys()].filter((agent) =>
-      pattern.split(',').some((part) => matches(part.trim(), names[agent]!)),
-    );
+    const found = [...names.keys()].filter((agent) => matchesAny(pattern, names[agent]!));
     if (found.length > 0) return found;
     throw new InputError(`No agent of the environment matches ${pattern}.${didYouMean(pattern, names)} ${listed}`);
   };

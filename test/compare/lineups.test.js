@@ -2,38 +2,11 @@ import assert from 'node:assert/strict';
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { assertRefused, folder, runJob, stepwell } from '../support/cli.js';
-import { mlp, node, tensor, value, writeModel } from '../support/onnx.js';
+import { assertRefused, runJob, stepwell } from '../support/cli.js';
+import { mlp, writeModel } from '../support/onnx.js';
+import { rockPaperScissors } from './games.js';
 
-const cwd = folder({
-  'rps.mjs': `export default () => {
-    const observations = { left: [0], right: [0] };
-    return {
-      possibleAgents: ['left', 'right'],
-      observationSpace: { type: 'box', shape: [1] },
-      actionSpace: { type: 'discrete', n: 3 },
-      reset: () => ({ observations }),
-      step({ left, right }) {
-        const reward = [0, 1, -1][(left - right + 3) % 3];
-        return { observations, rewards: { left: reward, right: -reward }, terminations: { left: true, right: true } };
-      },
-    };
-  };`,
-});
-for (const [move, name] of ['rock', 'paper', 'scissors'].entries()) {
-  writeModel(join(cwd, `${name}.onnx`), {
-    inputs: [value('obs', ['batch', 1])],
-    outputs: [value('logits', ['batch', 3])],
-    nodes: [node('Add', ['obs', 'bias'], 'logits')],
-    initializers: [
-      tensor(
-        'bias',
-        [3],
-        [0, 1, 2].map((option) => (option === move ? 9 : 0)),
-      ),
-    ],
-  });
-}
+const cwd = rockPaperScissors();
 
 test('opponents are drawn by weight from the seed alone, and only the policy scores', async () => {
   const job =
