@@ -8,6 +8,7 @@ export { InputError, StepwellError } from './core/errors.js';
 export type { Job } from './core/job.js';
 export type { Space } from './core/spaces.js';
 export { check, type CheckOptions } from './launch/check.js';
+export { replay, type Replay, type ReplayOptions } from './launch/replay.js';
 export { run, type RunOptions } from './launch/run.js';
 export { fetchJob, watchJob } from './launch/jobs.js';
 export { submit, submitDetached, type SubmitOptions } from './launch/submit.js';

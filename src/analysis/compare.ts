@@ -1,8 +1,7 @@
 /** Compares the policies of a run, finished or not, seed by seed. */
 import type { EpisodeBlock } from '../core/episodes.js';
-import { InputError } from '../core/errors.js';
 import type { PolicyRef } from '../core/job.js';
-import { readManifest, type Manifest } from '../runs/manifest.js';
+import { assertHasEpisodes, readManifest, type Manifest } from '../runs/manifest.js';
 import { whole } from '../telemetry/phrases.js';
 import { listOf, rank, verdictOf, type Ranked } from './ranking.js';
 import { summarize, type RunSummary } from './summary.js';
@@ -28,8 +27,7 @@ export interface ComparedRun extends RunSummary {
 /** @throws InputError when the folder holds no run, or a training stream. */
 export async function compare(dir: string): Promise<ComparedRun> {
   const manifest = await readManifest(dir);
-  if (manifest.settings.stream)
-    throw new InputError(`${dir} is a training stream, whose episodes went to its learner.`);
+  assertHasEpisodes(dir, manifest);
   const scores = new Scores(manifest);
   const summary = await summarize(dir, (policy, block) => scores.add(policy, block));
   const lacking = summary.policies.some(({ episodes }) => episodes < manifest.settings.episodes);

@@ -7,9 +7,10 @@ export function addEpisodesCommand(program: Command): void {
     .description('print one JSON line for each episode of a run, by policy and then by episode')
     .argument('<dir>', 'a run folder')
     .action(async (dir: string) => {
-      const [{ readManifest }, { episodesOf, readBlocks }] = await Promise.all([
+      const [{ readManifest }, { episodesOf, readBlocks }, { episodeCountOf }] = await Promise.all([
         import('../runs/manifest.js'),
         import('../runs/read.js'),
+        import('../core/job.js'),
       ]);
       const { policies, settings } = await readManifest(dir);
       let count = 0;
@@ -17,7 +18,7 @@ export function addEpisodesCommand(program: Command): void {
         count += block.seeds.length;
         await print(episodesOf(policy, block).reduce((text, episode) => `${text}${JSON.stringify(episode)}\n`, ''));
       }
-      const total = settings.episodes * policies.length;
+      const total = episodeCountOf(settings) * policies.length;
       if (count < total) say(`note: the run is incomplete: it has ${count} of its ${total} episodes.`);
     });
 }

@@ -14,6 +14,7 @@ import { addInspectCommand } from './inspect.js';
 import { addJobCommands } from './jobs.js';
 import { addListenCommand } from './listen.js';
 import { EXIT, say } from './output.js';
+import { addReplayCommand } from './replay.js';
 import { addReportCommand } from './report.js';
 import { addRoleCommands } from './roles.js';
 import { addTraceCommand } from './trace.js';
@@ -34,6 +35,7 @@ Exit codes: 0 done, 1 episodes failed or the run is incomplete, 2 bad input.`,
 addJobCommands(program);
 addListenCommand(program);
 addCompareCommands(program);
+addReplayCommand(program);
 addEpisodesCommand(program);
 addExportCommand(program);
 addExplainCommands(program);

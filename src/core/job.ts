@@ -124,10 +124,17 @@ export const simulationSchema = z.strictObject({
   threads: z.int().min(1).max(256).default(1),
 });
 
+/** A replay plays only this of the job's episodes. With `stepsPerFrame` it films it. */
+const replaySchema = z.strictObject({
+  episode: z.int().min(0).max(MAX_EPISODES),
+  stepsPerFrame: z.int().min(1).optional(),
+});
+
 /** What a run folder and a worker know of a job. A stream or a simulation has no set number of episodes. */
 export const recordedSettingsSchema = settingsSchema.extend({
   stream: streamSchema.optional(),
   simulation: simulationSchema.optional(),
+  replay: replaySchema.optional(),
 });
 
 export function toStreamSettings({
@@ -160,7 +167,26 @@ export function identityOf(settings: Settings): Record<string, unknown> {
     seats,
     choices.map(({ hash, weight }) => [hash, weight]),
   ]);
-  return { env, envArgs, resetOptions, episodes, seed, seeds, actions, maxSteps, record, opponents, side, stream };
+  return {
+    env,
+    envArgs,
+    resetOptions,
+    episodes,
+    seed,
+    seeds,
+    actions,
+    maxSteps,
+    record,
+    opponents,
+    side,
+    stream,
+    replay: settings.replay,
+  };
+}
+
+/** How many episodes each policy is to play. */
+export function episodeCountOf({ episodes, replay }: Settings): number {
+  return replay ? 1 : episodes;
 }
 
 /** The files that a job's forward passes need. */

@@ -14,6 +14,8 @@ export interface EnvRequest {
   root: string;
   /** Whether paths must stay inside `root`, as on a cluster's worker. */
   confined: boolean;
+  /** Set when `render` will be called, which a Python environment must be told when it is made. */
+  render?: boolean;
   /** Set once closing an instance has hung or ended a thread. */
   skipClose?: boolean;
   timeoutsMs: Readonly<Record<Phase, number>>;
@@ -52,6 +54,14 @@ export interface EnvSource {
   close(): Promise<void>;
 }
 
+/** A picture, in rows from the top, with 1 (grey), 3 or 4 values from 0 to 255 for each pixel. */
+export interface Frame {
+  width: number;
+  height: number;
+  data: ArrayLike<number>;
+  fps?: number;
+}
+
 /**
  * The environments of one group. Calls never overlap, and return no promise when all the work was synchronous. They
  * do not throw or reject for an environment's fault: they call `state.fail`, and the slot's next reset starts afresh.
@@ -61,6 +71,8 @@ export interface VectorEnv {
   reset(slots: SlotList): void | Promise<void>;
   /** Applies each slot's actions, and writes the same, with rewards and `state.ended`. It never resets by itself. */
   step(slots: SlotList): void | Promise<void>;
+  /** Undefined if the environment does not render. Unlike a step, it rejects for the environment's fault. */
+  render?(slot: number): Promise<Frame | undefined>;
   /** CPU time and memory used so far outside this process. */
   usage?(): { cpuMs: number; memoryBytes: number };
   /** The process that the environments are in, where that is not this one. */

@@ -9,7 +9,7 @@ import { Worker } from '../workers/worker.js';
 import { follow, resultOf, warnOnStderr, type FollowOptions } from './follow.js';
 import { withOutDir } from './out-dir.js';
 import { Owner } from './owner.js';
-import { prepareJob } from './prepare.js';
+import { prepareJob, type PreparedJob } from './prepare.js';
 import { startPrivateInference } from './private-inference.js';
 import { threadCount } from './threads.js';
 
@@ -27,7 +27,10 @@ export interface RunOptions extends FollowOptions {
  * @throws InputError when the job is not valid, or its environment and policies do not fit.
  */
 export async function run(job: Job, options: RunOptions = {}): Promise<RunSummary> {
-  const prepared = await prepareJob(job);
+  return runPrepared(await prepareJob(job), options);
+}
+
+export async function runPrepared(prepared: PreparedJob, options: RunOptions): Promise<RunSummary> {
   const { settings, policies, rejected, bundles } = prepared;
   const threads = Math.min(
     threadCount(options.threads),

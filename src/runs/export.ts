@@ -4,6 +4,7 @@ import { mkdir, readFile, rename, rm } from 'node:fs/promises';
 import { dirname, extname, resolve } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { InputError, messageOf, StepwellError } from '../core/errors.js';
+import { episodeCountOf } from '../core/job.js';
 import type { PolicyRef } from '../core/job.js';
 import { EPISODES, listParts, listShards, shortHash, stemOf } from './layout.js';
 import { readManifest } from './manifest.js';
@@ -53,7 +54,10 @@ export async function exportRun(dir: string, { episodes, trajectories, signal }:
     const table = await (await import('./episode-table.js')).EpisodeTable.open(dir, named);
     await save(episodes, csv ? table.csv() : (await import('./parquet.js')).toParquet(table.arrow()), signal);
   }
-  return { episodes: shards.reduce((sum, { count }) => sum + count, 0), total: settings.episodes * policies.length };
+  return {
+    episodes: shards.reduce((sum, { count }) => sum + count, 0),
+    total: episodeCountOf(settings) * policies.length,
+  };
 }
 
 function formatOf(file: string, what: string, formats: string[]): string {

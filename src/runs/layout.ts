@@ -9,6 +9,7 @@
  *   traces/job-<start>.jsonl                  the job's own trace
  *   traces/requested-<start>-<n>.jsonl        the steps that `stepwell trace --for` asked for
  *   timings/start-<start>.json                what `explain` reads
+ *   replays/<policy>-episode-<n>/             a run folder of its own, with episode.gif
  *   .staging/                                 the output of shards that are still running
  */
 import { readdir } from 'node:fs/promises';
@@ -20,6 +21,10 @@ export const TRACES = 'traces';
 export const TIMINGS = 'timings';
 export const TRAJECTORIES = 'trajectories';
 export const RESULT_FOLDERS = [EPISODES, TRAJECTORIES, TRACES, TIMINGS];
+export const REPLAYS = 'replays';
+/** A filmed replay leaves one of these: its GIF, or why it has none. */
+export const FILM = 'episode.gif';
+export const NO_FILM = 'no-gif.txt';
 export const STAGING = '.staging';
 
 const RESULT_FILES = [

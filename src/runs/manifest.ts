@@ -77,6 +77,11 @@ export function outcomeOf<S extends string>(status: S, { flawed, rejected }: Man
   return status === 'completed' && (flawed || rejected.length > 0) ? 'failed' : status;
 }
 
+export function assertHasEpisodes(dir: string, { settings }: Manifest): void {
+  if (!settings.stream && !settings.simulation) return;
+  throw new InputError(`${dir} is a ${settings.simulation ? 'simulation' : 'training stream'}, which keeps no episodes.`);
+}
+
 export function writeManifest(dir: string, manifest: Manifest): Promise<void> {
   return writeAtomically(join(dir, MANIFEST_FILE), `${JSON.stringify(manifest, null, 2)}\n`);
 }

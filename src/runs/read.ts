@@ -46,21 +46,24 @@ export async function* readBlocks(
 }
 
 export function episodesOf(policy: PolicyRef, block: EpisodeBlock): Episode[] {
-  return Array.from(block.seeds, (seed, index) => {
-    const { failure, ...details } = block.details.get(index) ?? {};
-    return {
-      policy: policy.name,
-      episode: block.first + index,
-      seed,
-      status: failure ? 'failed' : 'ok',
-      return: failure ? null : block.returns[index]!,
-      length: block.lengths[index]!,
-      terminated: block.terminated[index] === 1,
-      truncated: block.truncated[index] === 1,
-      error: failure ? describeFailure(failure, seed) : null,
-      ...(failure ? { phase: failure.phase, step: failure.step } : details),
-    };
-  });
+  return Array.from(block.seeds, (_, index) => episodeAt(policy, block, index));
+}
+
+export function episodeAt(policy: PolicyRef, block: EpisodeBlock, index: number): Episode {
+  const seed = block.seeds[index]!;
+  const { failure, ...details } = block.details.get(index) ?? {};
+  return {
+    policy: policy.name,
+    episode: block.first + index,
+    seed,
+    status: failure ? 'failed' : 'ok',
+    return: failure ? null : block.returns[index]!,
+    length: block.lengths[index]!,
+    terminated: block.terminated[index] === 1,
+    truncated: block.truncated[index] === 1,
+    error: failure ? describeFailure(failure, seed) : null,
+    ...(failure ? { phase: failure.phase, step: failure.step } : details),
+  };
 }
 
 /** Every episode in a run folder, by policy and then by episode. */

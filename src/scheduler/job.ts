@@ -10,7 +10,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Assignment, JobStatus, ProbeReport, Submission, TaskBody } from '../api/schemas.js';
 import { describeFailure, type EpisodeBlock, type OutputKind } from '../core/episodes.js';
 import { errorToData, StepwellError } from '../core/errors.js';
-import { modelsOf, timeoutsOf, type PolicyRef, type Settings } from '../core/job.js';
+import { episodeCountOf, modelsOf, timeoutsOf, type PolicyRef, type Settings } from '../core/job.js';
 import type { Log } from '../core/log.js';
 import { VERSION } from '../core/version.js';
 import type { Weights } from '../policy/weights.js';
@@ -100,7 +100,7 @@ export class Job {
   }
 
   status(episodesInProgress: number): JobStatus {
-    const total = this.stream ? 0 : this.settings.episodes * this.policies.length;
+    const total = this.stream ? 0 : episodeCountOf(this.settings) * this.policies.length;
     return {
       id: this.id,
       env: this.settings.env,
@@ -136,8 +136,11 @@ export class Job {
       throw differentJob([`the code or version of ${this.settings.env} has changed`]);
     }
     this.#leaveOut(probe.unfit);
+    const { episodes, replay } = this.settings;
     const gaps = this.policies.flatMap((policy) =>
-      this.folder.gaps(policy.hash, this.settings.episodes).map((gap) => ({ ...gap, policy })),
+      replay
+        ? { first: replay.episode, count: 1, policy }
+        : this.folder.gaps(policy.hash, episodes).map((gap) => ({ ...gap, policy })),
     );
     this.#probe = probe;
     this.#manifest = { ...this.#manifest, fingerprint, device, reproducible, notes };

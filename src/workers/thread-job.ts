@@ -56,9 +56,11 @@ export class ThreadJob {
     // Tells the watchdog whose start-up this is, should the module never finish loading.
     context.cursor.enter('start', ticket, -1, 0);
     context.cursor.leave();
+    const render = isFilmed(job, context.config);
+    const request = { env, args, resetOptions, render, root, confined, skipClose, timeoutsMs: job.timeoutsMs };
     this.#source = simulation
       ? import('../envs/callers/source.js').then(({ openCallers }) => openCallers(simulation))
-      : openEnv({ env, args, resetOptions, root, confined, skipClose, timeoutsMs: job.timeoutsMs }, context.cursor);
+      : openEnv(request, context.cursor);
     const deliver = (delivery: Delivery): Promise<void> => context.deliver({ kind: 'traces', ...delivery });
     this.#recorder = mode === 'off' ? undefined : new FlightRecorder({ mode, slowMs, deliver, thread });
   }
@@ -133,15 +135,18 @@ export class ThreadJob {
 
   async play({ job, ticket, reruns, strikes }: Work, task: Task & { kind: 'shard' }): Promise<EpisodeBlock> {
     const probe = job.probe!;
-    const { playing } = await this.#prepare(async (source) => {
+    const { playing, film } = await this.#prepare(async (source) => {
       assertSameEnv(source, job);
       const lineup = await this.#lineup(source, task.policy, job.device);
       const module = job.settings.record ? await import('../rollout/recording.js') : undefined;
+      const film = isFilmed(job, this.context.config)
+        ? new (await import('../rollout/film.js')).Film(source, job.settings.replay!.stepsPerFrame!)
+        : undefined;
       if (this.#closed) throw new StepwellError('The job has ended.');
       const { seed, seeds, maxSteps } = job.settings;
       const { config, inference, deliver, onHungry } = this.context;
       const common = {
-        source,
+        source: film?.source ?? source,
         inference,
         seed,
         seeds,
@@ -162,10 +167,11 @@ export class ThreadJob {
       });
       const shard = { ...task, ticket, lineup, reruns, strikes };
       const play = (): Promise<EpisodeBlock> => this.#rollout!.run(shard);
-      return { playing: recording?.record(shard, play) ?? play() };
+      return { playing: recording?.record(shard, play) ?? play(), film };
     });
     this.context.onHungry();
     const block = await playing;
+    await film?.save(job.dir!);
     // Kept steps must reach the scheduler before the commit that they belong to, or that may end the job.
     if (this.#recorder?.keepsAll || this.#rollout!.openShards.length === 0) await this.#recorder?.flush();
     return block;
@@ -242,6 +248,11 @@ export class ThreadJob {
     const slots = numEnvs && Math.max(1, Math.ceil((numEnvs - index) / threads));
     return planGroups(source, cost, isolation, { slots, envsPerHost });
   }
+}
+
+/** The film is written straight to the run folder, so a cluster makes none. */
+function isFilmed({ settings }: Assignment['job'], { local = false }: ThreadConfig): boolean {
+  return local && settings.replay?.stepsPerFrame !== undefined;
 }
 
 function assertSameEnv({ fingerprint }: EnvSource, { settings, probe }: Assignment['job']): void {

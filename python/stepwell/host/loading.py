@@ -16,13 +16,17 @@ from typing import Any
 import gymnasium
 
 from .errors import ContractError
+from .frames import MODE
 
 Factory = Callable[[], Any]
 
 
-def load_factory(target: list[str], args: dict[str, Any]) -> Factory:
+def load_factory(target: list[str], args: dict[str, Any], render: bool) -> Factory:
     kind, name, *rest = target
     make: Callable[..., Any]
+    if render and not {"DISPLAY", "WAYLAND_DISPLAY"} & set(os.environ):
+        # Otherwise pygame prints an error about the screen that it does not need.
+        os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
     # As under `python -m`, modules in the working folder can be imported.
     sys.path.insert(0, os.getcwd())
     if kind == "gym":
@@ -33,6 +37,8 @@ def load_factory(target: list[str], args: dict[str, Any]) -> Factory:
     else:
         module = _import_file(Path(name)) if kind == "file" else importlib.import_module(name)
         make = _function_of(module, rest[0], args)
+    if render and _takes_render_mode(make):
+        args = {**args, "render_mode": MODE}
     # Copied, so that an instance which changes an argument does not change the next one's.
     return lambda: make(**copy.deepcopy(args))
 
@@ -47,6 +53,14 @@ def explain(error: Exception) -> dict[str, str]:
     if isinstance(error, gymnasium.error.UnregisteredEnv | gymnasium.error.DeprecatedEnv):
         return {"message": f"{error} If a package registers the id, name it too: gym:package:Id.", "detail": ""}
     return {}
+
+
+def _takes_render_mode(make: Callable[..., Any]) -> bool:
+    try:
+        inspect.signature(make).bind_partial(render_mode=MODE)
+    except (TypeError, ValueError):
+        return False
+    return True
 
 
 def _register(name: str) -> None:

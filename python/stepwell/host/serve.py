@@ -16,6 +16,7 @@ import numpy as np
 from ..wire import Connection
 from .errors import ContractError, report
 from .fingerprint import fingerprint
+from .frames import answer_render
 from .games import ParallelGroup, TurnGroup
 from .group import Group
 from .instances import Instances
@@ -56,7 +57,7 @@ def _serve(connection: Connection, target: list[str]) -> None:
         return
     loaded_before = set(sys.modules)
     try:
-        instances = Instances(load_factory(target, opening.header["args"]))
+        instances = Instances(load_factory(target, opening.header["args"], opening.header.get("render", False)))
         env = instances.first
         kind = _kind_of(env)
         description = kind.describe(env)
@@ -76,6 +77,8 @@ def _serve(connection: Connection, target: list[str]) -> None:
             if group:
                 group.give_back()
             group = kind(instances, request.header, opening.header.get("resetOptions"), cursor)
+        elif request.header["type"] == "render":
+            connection.send(*answer_render(group.envs[request.header["slot"]]))
         else:
             header, tensors = group.answer(request)
             connection.send(header, {**tensors, "cpuSeconds": np.array(time.process_time())})

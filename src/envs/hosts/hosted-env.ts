@@ -4,7 +4,7 @@
  */
 import { SlotList } from '../../core/columns.js';
 import { createMessage, WireError, type Message } from '../../wire/message.js';
-import type { Isolation, VectorEnv } from '../contract.js';
+import type { Frame, Isolation, VectorEnv } from '../contract.js';
 import type { Fault, GroupState } from '../group-state.js';
 import { Loss, type Host } from './host.js';
 import { parseNotes, type Notes } from './protocol.js';
@@ -58,6 +58,16 @@ export class HostedEnv implements VectorEnv {
 
   step(slots: SlotList): Promise<void> {
     return this.#call('step', slots);
+  }
+
+  /** Only the Python host knows this message. */
+  async render(slot: number): Promise<Frame | undefined> {
+    const answer = await this.#host!.call(createMessage({ type: 'render', slot }), 'step');
+    if (answer instanceof Loss) throw new Error(`the environment ${answer.cause}`);
+    const { error, fps } = answer.header as { error?: string; fps?: number };
+    if (error !== undefined) throw new Error(error);
+    const [pixels] = answer.tensors;
+    return pixels && { height: pixels.shape[0]!, width: pixels.shape[1]!, data: pixels.data as Uint8Array, fps };
   }
 
   get pid(): number | undefined {

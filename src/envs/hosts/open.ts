@@ -80,8 +80,11 @@ function isShared({ freshInstance, ownProcess }: Isolation): boolean {
 
 /** Has a new host load the environment and describe it. The `version` that is returned is the whole fingerprint. */
 async function greet(host: Host, command: HostCommand, request: EnvRequest): Promise<Description> {
-  const { env, args, resetOptions } = request;
-  const answer = await host.call(createMessage({ type: 'open', protocol: HOST_PROTOCOL, args, resetOptions }), 'start');
+  const { env, args, resetOptions, render } = request;
+  const answer = await host.call(
+    createMessage({ type: 'open', protocol: HOST_PROTOCOL, args, resetOptions, render }),
+    'start',
+  );
   if (answer instanceof Loss) throw new InputError(describeLoss(answer, host, command, env));
   const description = parseDescription(answer.header, env);
   const hash = createHash('sha256').update(`${description.version}\n`);

@@ -9,6 +9,7 @@ import { isRecord } from './values.js';
 export interface Instance {
   reset(request: unknown): unknown;
   step(action: unknown): unknown;
+  render?(): unknown;
   close?(): unknown;
 }
 

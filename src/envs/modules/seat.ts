@@ -9,7 +9,7 @@
  */
 import type { Phase } from '../../core/cursor.js';
 import type { Fault } from '../group-state.js';
-import { clearDeadline, isThenable, setDeadline, type Deadline } from './deadline.js';
+import { clearDeadline, isThenable, setDeadline, withDeadline, type Deadline } from './deadline.js';
 import { causeOf, lateMessage } from './faults.js';
 import { instanceOf, type Instance, type Maker } from './maker.js';
 
@@ -65,6 +65,15 @@ export class Seat {
     } catch (error) {
       this.#fail({ kind: 'error', phase: 'step', ...causeOf(error) });
     }
+  }
+
+  render(): Promise<unknown> {
+    const timeoutMs = this.maker.request.timeoutsMs.step;
+    return withDeadline(
+      Promise.resolve(this.#instance?.render?.()),
+      timeoutMs,
+      () => new Error(lateMessage(timeoutMs)),
+    );
   }
 
   async close(): Promise<void> {

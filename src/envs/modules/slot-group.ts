@@ -1,7 +1,7 @@
 import { performance } from 'node:perf_hooks';
 import type { SlotList } from '../../core/columns.js';
 import type { Phase } from '../../core/cursor.js';
-import type { VectorEnv } from '../contract.js';
+import type { Frame, VectorEnv } from '../contract.js';
 import type { Fault, GroupState } from '../group-state.js';
 import type { Instance, Maker } from './maker.js';
 import { Seat, type Protocol } from './seat.js';
@@ -63,6 +63,10 @@ export class SlotGroup implements VectorEnv {
 
   step(slots: SlotList): void | Promise<void> {
     return this.#run(slots, false);
+  }
+
+  render(slot: number): Promise<Frame | undefined> {
+    return this.#seats[slot]!.render() as Promise<Frame | undefined>;
   }
 
   async close(): Promise<void> {
