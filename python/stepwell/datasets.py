@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import chain, groupby, pairwise
@@ -137,18 +138,23 @@ def _manifest(run: Path) -> Any:
 
 def _shards(run: Path, policy: str | None) -> Iterator[tuple[dict[int, int], list[Path]]]:
     """The seeds by episode, and the trajectories files, of each committed shard."""
-    hashes = {known["name"]: known["hash"][:16] for known in _manifest(run)["policies"]}
-    chosen = hashes.values() if policy is None else [hashes[_choose("policy", policy, list(hashes))]]
-    shards = sorted(run.glob("episodes/*.arrow"))
+    manifest = _manifest(run)
+    hashes = {known["name"]: known["hash"][:16] for known in manifest["policies"]}
+    chosen = dict.fromkeys(hashes.values() if policy is None else [hashes[_choose("policy", policy, list(hashes))]])
+    committed = sorted(run.glob("episodes/*.arrow"))
+    shards = [path for prefix in chosen for path in committed if path.name.startswith(f"{prefix}-")]
+    count = sum(int(last) - int(first) + 1 for _, first, last in (path.stem.split("-") for path in shards))
+    total = manifest["settings"]["episodes"] * len(chosen)
+    if count < total:
+        warnings.warn(f"{run} is incomplete: it has {count} of {total} episodes. Run its job again.", stacklevel=1)
     listed = sorted(run.glob("trajectories/*.arrow"))
     parts = {stem: list(paths) for stem, paths in groupby(listed, key=lambda path: path.name.split(".")[0])}
-    for prefix in dict.fromkeys(chosen):
-        for shard in (path for path in shards if path.name.startswith(f"{prefix}-")):
-            files = parts.get(shard.stem, [])
-            if not files or not all(path.stem.endswith(f"-of-{len(files)}") for path in files):
-                raise ValueError(f"{run} lacks trajectories of {shard.stem}. Run the job again to redo them.")
-            episodes = _read(shard)
-            yield dict(zip(episodes["episode"].to_pylist(), episodes["seed"].to_pylist(), strict=True)), files
+    for shard in shards:
+        files = parts.get(shard.stem, [])
+        if not files or not all(path.stem.endswith(f"-of-{len(files)}") for path in files):
+            raise ValueError(f"{run} lacks trajectories of {shard.stem}. Run the job again to redo them.")
+        episodes = _read(shard)
+        yield dict(zip(episodes["episode"].to_pylist(), episodes["seed"].to_pylist(), strict=True)), files
 
 
 def _read(path: Path) -> pa.RecordBatch:

@@ -58,6 +58,9 @@ test('a killed run resumes with whole files, and so does one that has lost a fil
   killed.child.kill('SIGKILL');
   await killed.done;
 
+  const { episodes: found, warnings } = await read('warned', out);
+  assert.match(warnings.join(), new RegExp(`is incomplete: it has ${found.length} of 40 episodes`));
+
   // A file that the user deletes, and one that a commit had moved in when it was cut short.
   rmSync(join(out, 'trajectories', committed()[0].replace('.', '.1-of-1.')));
   const leftover = join(out, 'trajectories', 'random-0000000030-0000000030.1-of-2.arrow');
@@ -68,6 +71,7 @@ test('a killed run resumes with whole files, and so does one that has lost a fil
   assert.ok(existsSync(leftover));
 
   await record(job, { out });
+  assert.deepEqual((await read('warned', out)).warnings, []);
   assert.deepEqual(
     await read('stamps', out),
     range(40).map((episode) => ({
