@@ -8,6 +8,11 @@ export const STEPWELL = [process.execPath, join(ROOT, 'dist/cli/main.js')];
 const RESTART_MS = 100;
 const LOG_CHARACTERS = 200_000;
 
+// An interrupted test must not leave services, frozen processes or namespaces behind, so it runs its exit handlers.
+const live = new Set();
+process.on('exit', () => live.forEach((child) => signalAll(processTree(child.pid), 'SIGKILL')));
+for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => process.exit(1));
+
 /** A process and its descendants, parents first. */
 export function processTree(pid) {
   try {
@@ -55,17 +60,8 @@ export class Service {
   /** Stops all its processes, as pausing a machine does. Returns the function that lets them go on. */
   freeze() {
     const pids = processTree(this.child.pid);
-    const signal = (name) => {
-      for (const pid of pids) {
-        try {
-          process.kill(pid, name);
-        } catch (error) {
-          if (error.code !== 'ESRCH') throw error;
-        }
-      }
-    };
-    signal('SIGSTOP');
-    return () => signal('SIGCONT');
+    signalAll(pids, 'SIGSTOP');
+    return () => signalAll(pids, 'SIGCONT');
   }
 
   /** Fails if a descendant outlives it. */
@@ -82,11 +78,13 @@ export class Service {
     const [program, ...args] = this.command;
     const env = { ...process.env, ...this.env };
     this.child = spawn(program, args, { env, cwd: this.cwd, stdio: ['ignore', 'pipe', 'pipe'] });
+    live.add(this.child);
     this.log += '\n-- start\n';
     for (const stream of [this.child.stdout, this.child.stderr]) {
       stream.setEncoding('utf8').on('data', (text) => (this.log = (this.log + text).slice(-LOG_CHARACTERS)));
     }
     this.exited = once(this.child, 'close').then(([code]) => {
+      live.delete(this.child);
       if (code !== null) this.exitCodes.push(code);
       if (this.restart) setTimeout(() => this.#start(), RESTART_MS);
       return code;
@@ -99,5 +97,15 @@ function isAlive(pid) {
     return !/\) Z /.test(readFileSync(`/proc/${pid}/stat`, 'utf8'));
   } catch {
     return false;
+  }
+}
+
+function signalAll(pids, signal) {
+  for (const pid of pids) {
+    try {
+      process.kill(pid, signal);
+    } catch (error) {
+      if (error.code !== 'ESRCH') throw error;
+    }
   }
 }
