@@ -36,11 +36,10 @@ export class Fleet {
 
   /** Hands in the worker's oldest shard, and takes another. */
   async turnOver(worker) {
-    const [task] = worker.held;
+    const task = worker.held.shift();
     const block = emptyBlock(task);
     block.returns.fill(1);
     await this.client.commit(task.id, encodeEpisodes(block));
-    worker.held.shift();
     await this.take(worker);
   }
 

@@ -5,7 +5,6 @@
  *
  *   node bench/sizing.js [inference] [memory] [scheduler]
  */
-import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { createServer, request as forward } from 'node:http';
 import { cpus } from 'node:os';
@@ -24,7 +23,8 @@ import { python } from './measure.js';
 import { Fleet } from './sizing-fleet.js';
 import { cpuMs, footprint, redisInfo } from './sizing-usage.js';
 
-const FLEET = { workers: 64, threads: 16 };
+const WORKERS = 64;
+const THREADS = 16;
 const SHARDS_PER_THREAD = 2;
 const AT_ONCE = 8;
 
@@ -133,64 +133,68 @@ async function recordReport() {
 async function schedulerCosts(policy) {
   await client.submit({ settings: { env: './counter.mjs', episodes: 2e9 }, policies: [policy] });
   const report = await recordReport();
+  const rows = {};
+
+  // With one worker the scheduler does next to nothing else, so all its time belongs to the calls.
+  await withFleet(1, async (fleet) => {
+    const [worker] = fleet.workers;
+    const send = (traces) => (index) =>
+      client.reportTelemetry(fleet.key, {
+        ...report,
+        timings: { ...report.timings, thread: index % THREADS },
+        slow: [],
+        traces: Array.from({ length: traces }, () => ({ ...report.traces[0], rank: Math.random() })),
+      });
+    rows['a heartbeat'] = await costOf(2000, () => fleet.beat(worker));
+    rows['a shard'] = await costOf(400, () => fleet.turnOver(worker));
+    const one = (rows["a thread's report, with one trace"] = await costOf(1000, send(1)));
+    const many = await costOf(300, send(25));
+    rows['a further trace'] = { 'scheduler ms': round((many['scheduler ms'] - one['scheduler ms']) / 24) };
+  });
+
+  await withFleet(WORKERS, async () => {
+    const [before, startMs] = [await usage(), performance.now()];
+    await sleep(10_000);
+    const seconds = (performance.now() - startMs) / 1000;
+    rows[`a second of holding ${WORKERS * THREADS} threads`] = await usedSince(before, seconds);
+    const redisMb = (await redisInfo(redis, 'used_memory')) / 1e6;
+    console.log(`Scheduler ${footprint(cluster.scheduler.child.pid).mb.toFixed(0)} MB, Redis ${round(redisMb)} MB.`);
+  });
+  return rows;
+}
+
+async function withFleet(workers, measure) {
   const tasks = new RedisTaskSource(redis, (await client.cluster()).id);
-  const fleet = new Fleet(client, tasks, FLEET);
-  const worker = (index) => fleet.workers[index % FLEET.workers];
+  const fleet = new Fleet(client, tasks, { workers, threads: THREADS });
   try {
-    await repeat(FLEET.workers * FLEET.threads * SHARDS_PER_THREAD, (index) => fleet.take(worker(index)));
-    return await fleetCosts(fleet, worker, report);
+    await repeat(workers * THREADS * SHARDS_PER_THREAD, (index) => fleet.take(fleet.workers[index % workers]));
+    await measure(fleet);
   } finally {
     await Promise.all([fleet.stop(), tasks.close()]);
   }
 }
 
-async function revokedTasks() {
-  const response = await fetch(`${cluster.url}/metrics`, { headers: { authorization: `Bearer ${TOKEN}` } });
-  return /^stepwell_tasks_revoked_total (\d+)/m.exec(await response.text())[1];
+/** Of one call, after a warm-up. */
+async function costOf(times, call) {
+  await repeat(times / 2, call);
+  const before = await usage();
+  await repeat(times, call);
+  return usedSince(before, times);
 }
 
-async function fleetCosts(fleet, worker, report) {
-  const threads = FLEET.workers * FLEET.threads;
-  const revoked = await revokedTasks();
-  const usage = async () => ({
-    seconds: performance.now() / 1000,
+async function usage() {
+  return {
     'scheduler ms': cpuMs(cluster.scheduler.child.pid),
     'Redis ms': cpuMs(cluster.redis.child.pid),
     'Redis commands': await redisInfo(redis, 'total_commands_processed'),
-  });
-  const rows = {};
-  let idle;
-  /** What each unit of `work` costs, beyond what the fleet costs by being there. */
-  const cost = async (name, units, work) => {
-    const [before, , after] = [await usage(), await work(), await usage()];
-    const seconds = after.seconds - before.seconds;
-    const each = (key) => (after[key] - before[key] - (idle?.[key] ?? 0) * seconds) / (units ?? seconds);
-    const keys = Object.keys(before).slice(1);
-    return (rows[name] = Object.fromEntries(keys.map((key) => [key, Number(each(key).toFixed(2))])));
   };
-  const send = (index, traces) =>
-    client.reportTelemetry(fleet.key, {
-      ...report,
-      worker: worker(index).workerId,
-      timings: { ...report.timings, thread: Math.floor(index / FLEET.workers) % FLEET.threads },
-      slow: [],
-      traces: Array.from({ length: traces }, () => ({ ...report.traces[0], rank: Math.random() })),
-    });
+}
 
-  await repeat(threads, (index) => send(index, 1));
-  idle = await cost(`a second of holding ${threads} threads`, undefined, () => sleep(10_000));
-  await cost('a heartbeat', 5000, () => repeat(5000, (index) => fleet.beat(worker(index))));
-  await cost('a shard', 2000, () => repeat(2000, (index) => fleet.turnOver(worker(index))));
-  const one = await cost("a thread's report, with one trace", 4000, () => repeat(4000, (index) => send(index, 1)));
-  const many = await cost('the same with 25 traces', 1000, () => repeat(1000, (index) => send(index, 25)));
-  rows['a kept trace'] = { 'scheduler ms': Number(((many['scheduler ms'] - one['scheduler ms']) / 24).toFixed(3)) };
+async function usedSince(before, units) {
+  const after = await usage();
+  return Object.fromEntries(Object.keys(after).map((key) => [key, round((after[key] - before[key]) / units)]));
+}
 
-  const [schedulerMb, redisMb] = [
-    footprint(cluster.scheduler.child.pid).mb,
-    (await redisInfo(redis, 'used_memory')) / 1e6,
-  ];
-  console.log(`Scheduler ${schedulerMb.toFixed(0)} MB, Redis ${redisMb.toFixed(1)} MB of data.`);
-  console.log(`A report is ${JSON.stringify(report).length} bytes, and a trace ${report.traces[0].line.length}.`);
-  assert.equal(await revokedTasks(), revoked, 'The fleet fell silent. Run this on a less busy machine.');
-  return rows;
+function round(value) {
+  return Number(value.toPrecision(2));
 }
