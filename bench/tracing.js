@@ -4,8 +4,8 @@ import { writeNetwork } from '../examples/situations/networks.js';
 import { compare, ROOT, scratch, stepwell, target } from './measure.js';
 
 const JOBS = {
-  CartPole: ['--env', 'CartPole-v1', '--policy', join(ROOT, 'examples/cartpole.onnx'), '--episodes', 60_000],
-  arena: ['--env', join(ROOT, 'examples/arena.ts'), '--policy', writeNetwork(scratch, 'arena'), '--episodes', 800],
+  CartPole: ['--env', 'CartPole-v1', '--policy', join(ROOT, 'examples/cartpole.onnx'), '--episodes', 50_000],
+  arena: ['--env', join(ROOT, 'examples/arena.ts'), '--policy', writeNetwork(scratch, 'arena'), '--episodes', 600],
 };
 
 for (const [name, job] of Object.entries(JOBS)) {
