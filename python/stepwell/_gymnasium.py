@@ -48,7 +48,7 @@ def env_spec_of(about: Any) -> EnvSpec | None:
     name = about["env"]
     if not name.startswith("gym:") and name not in gymnasium.registry:
         return None
-    env = load_factory(["gym", name.removeprefix("gym:")], about["envArgs"])()
+    env = load_factory(["gym", name.removeprefix("gym:")], about["envArgs"], render=False)()
     spec: EnvSpec = env.spec
     env.close()
     limits = [limit for limit in (spec.max_episode_steps, about.get("maxSteps")) if limit]
