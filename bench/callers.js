@@ -12,16 +12,11 @@ import { startLocalServer } from '../dist/launch/local-server.js';
 import { readBundle } from '../dist/policy/bundle.js';
 import { median, ROOT, scratch, target } from './measure.js';
 
-const ROUNDS = 9;
+const ROUNDS = 15;
 const CALLS = 1000;
 const SIMULATORS = 200;
-const STEPS = 250;
+const STEPS = 200;
 const POLICY = join(ROOT, 'examples/cartpole.onnx');
-const EMPTY_SERVER = `
-  const server = require('node:http').createServer({ noDelay: true }, (request, response) =>
-    request.resume().on('end', () => response.end('{}')));
-  server.listen(0, '127.0.0.1', () => console.log(server.address().port));
-  process.stdin.on('close', process.exit).resume();`;
 
 const server = await startLocalServer({ threads: 1 });
 const agent = new Agent({ keepAlive: true, maxFreeSockets: SIMULATORS });
@@ -63,27 +58,32 @@ async function medianMs(send) {
   return median(times);
 }
 
+async function bareServer(options) {
+  const child = spawn(process.execPath, [join(ROOT, 'bench/callers-server.js'), JSON.stringify(options)]);
+  const [port] = await once(child.stdout, 'data');
+  return { send: () => call(`http://127.0.0.1:${Number(port)}/`, bodyOf(0, 1)), close: () => child.stdin.destroy() };
+}
+
 async function lone() {
-  const empty = spawn(process.execPath, ['-e', EMPTY_SERVER]);
-  const emptyUrl = `http://127.0.0.1:${Number((await once(empty.stdout, 'data'))[0])}/`;
   const { simulation, start } = await open('lone');
   const { servers } = await call(`${server.scheduler}/v1/cluster`, undefined, 'GET');
   const inference = new InferenceClient({ token: server.token, servers });
   const policy = await inference.load((await readBundle(POLICY)).hash, 'auto');
   const { inputs, outputs } = policy.description;
+  const [empty, both] = [await bareServer({}), await bareServer({ token: server.token, servers, hash: policy.hash })];
   const { url } = await start();
   let step = 0;
   const contenders = {
     simulator: () => call(`${url}/steps/${step}`, bodyOf(0, step++)),
-    'empty handler': () => call(emptyUrl, bodyOf(0, 1)),
+    'empty handler': empty.send,
     'inference request': () => inference.request(policy, 1, inputs, [outputs[0].name]).send(),
+    'handler that makes the request': both.send,
   };
   const times = Object.fromEntries(Object.keys(contenders).map((name) => [name, []]));
   for (let round = 0; round < ROUNDS; round++) {
     for (const [name, send] of Object.entries(contenders)) times[name].push(await medianMs(send));
   }
-  inference.close();
-  empty.stdin.destroy();
+  for (const one of [inference, empty, both]) one.close();
   await simulation.close();
 
   const micros = (ms) => Math.round(1000 * ms);
@@ -92,9 +92,13 @@ async function lone() {
     `\nA lone simulator's round trip, on CartPole's policy: ${ROUNDS} rounds, each the median of ${CALLS} calls`,
   );
   console.table(Object.fromEntries(Object.entries(times).map(([name, all]) => [name, row(all)])));
-  const [own, ...parts] = Object.values(times).map(median);
-  const ratio = own / (parts[0] + parts[1]);
-  target(`within 1.5 times an empty handler plus an inference request (${ratio.toFixed(2)})`, ratio <= 1.5);
+  const [own, handler, request, together] = Object.values(times).map(median);
+  for (const [what, ms] of [
+    ['an empty handler that makes one inference request', together],
+    ['the sum of those two, each timed alone', handler + request],
+  ]) {
+    target(`within 1.5 times ${what} (${(own / ms).toFixed(2)})`, own <= 1.5 * ms);
+  }
 }
 
 async function crowd() {

@@ -32,6 +32,16 @@ export async function serveSimulators({ jobId, host, token, agents, episodes }: 
   const maxBytes = maxBodyBytes(agents);
   const credentials = `Bearer ${token}`;
 
+  // Comparing in constant time takes two hashes, and there is no secret to keep from a connection that has shown it.
+  const shown = new WeakSet<object>();
+  const admits = ({ socket, headers }: IncomingMessage): boolean => {
+    if (shown.has(socket) && headers.authorization === credentials) return true;
+    const matches = tokenMatches(headers.authorization, credentials);
+    if (matches) shown.add(socket);
+    else shown.delete(socket);
+    return matches;
+  };
+
   const handle = ({ method, url = '', headers }: IncomingMessage, text: string, respond: Respond): void => {
     const [matched, episode, end, step] = route.exec(url) ?? [];
     if (!matched || method !== (episode && !end && !step ? 'DELETE' : 'POST')) {
@@ -56,7 +66,7 @@ export async function serveSimulators({ jobId, host, token, agents, episodes }: 
   const server = createServer({ keepAliveTimeout: IDLE_MS, noDelay: true }, (request, response) => {
     const respond: Respond = (reply) => send(response, reply);
     const turnAway = (refusal: Refusal): void => send(response.setHeader('connection', 'close'), refusal);
-    if (!tokenMatches(request.headers.authorization, credentials)) return turnAway(new Refusal(401, TOKEN_REFUSAL));
+    if (!admits(request)) return turnAway(new Refusal(401, TOKEN_REFUSAL));
     const chunks: Buffer[] = [];
     let bytes = 0;
     request.on('data', (chunk: Buffer) => {
@@ -65,7 +75,7 @@ export async function serveSimulators({ jobId, host, token, agents, episodes }: 
     });
     request.on('end', () => {
       try {
-        if (bytes <= maxBytes) handle(request, UTF8.decode(Buffer.concat(chunks)), respond);
+        if (bytes <= maxBytes) handle(request, textOf(chunks), respond);
       } catch (error) {
         send(response, error as Error);
       }
@@ -79,7 +89,10 @@ export async function serveSimulators({ jobId, host, token, agents, episodes }: 
   return server;
 }
 
-const UTF8 = new TextDecoder();
+function textOf(chunks: Buffer[]): string {
+  const text = (chunks.length === 1 ? chunks[0]! : Buffer.concat(chunks)).toString();
+  return text.startsWith('\ufeff') ? text.slice(1) : text;
+}
 
 function send(response: ServerResponse, reply: string | Error): void {
   const failed = typeof reply !== 'string';
