@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { after, before, test } from 'node:test';
 import { promisify } from 'node:util';
 import { tableFromIPC } from '@uwdata/flechette';
+import { submit } from '../../dist/index.js';
 import { assertRefused, folder, jsonLines, ROOT, stepwell, until } from '../support/cli.js';
 import { Cluster, TOKEN } from '../support/cluster.js';
 import { AGENT, assertRefusal, call, get, open, play, scaling, seen, serve } from './support.js';
@@ -118,7 +119,7 @@ test('a bad call is refused by field, a resent one counts once, and the episode 
 });
 
 test('an episode can be empty, cut off, given up, left to expire or open at the end, and each is marked', async () => {
-  const job = await server.open({ stepTimeout: '1s', maxSteps: 2, numEnvs: 1, record: true });
+  const job = await server.open({ stepTimeout: '2s', maxSteps: 2, numEnvs: 1, record: true });
   const empty = await job.start();
   assertRefusal(await call(empty.url.replace(/\/0$/, '')), 429, /1 open episodes/);
   assert.deepEqual(await empty.end(), { status: 200, step: 0, done: true, actions: {}, return: 0, length: 0 });
@@ -136,7 +137,7 @@ test('an episode can be empty, cut off, given up, left to expire or open at the 
   for (const step of [0, 1]) await silent.step(step, seen(step));
   // Its place is free again once it has expired.
   const next = await until(async () => (await call(empty.url.replace(/\/0$/, ''))).url, 'the episode to expire');
-  assertRefusal(await silent.step(2, seen(2)), 410, /did not call for 1s\)\. Start a new episode/);
+  assertRefusal(await silent.step(2, seen(2)), 410, /did not call for 2s\)\. Start a new episode/);
   await call(`${next}/steps/0`, seen(0));
 
   const { episodes, out, summary } = await job.close();
@@ -152,7 +153,7 @@ test('an episode can be empty, cut off, given up, left to expire or open at the 
     ],
   );
   assert.match(episodes[2].error, /Abandoned: the simulator gave it up/);
-  assert.match(episodes[3].error, /step 1 .* Abandoned: the simulator did not call for 1s/);
+  assert.match(episodes[3].error, /step 1 .* Abandoned: the simulator did not call for 2s/);
   assert.match(episodes[4].error, /Cut short|Abandoned/);
   assert.deepEqual(
     rowsOf(out).map(({ episode }) => episode),
@@ -172,7 +173,7 @@ test('an action mask is kept to, and one that allows nothing fails only its epis
 });
 
 test('many simulators share batches and files, lose no step, and do not wait for one that stalls', async () => {
-  const job = await server.open({ record: true, threads: 2 });
+  const job = await server.open({ record: true, threads: 2, stepTimeout: '10m' });
   const stalled = await job.start();
   await stalled.step(0, seen(0));
   const lengthOf = (episode) => 1 + (episode % 7);
@@ -202,6 +203,15 @@ test('many simulators share batches and files, lose no step, and do not wait for
   assert.ok(readdirSync(join(out, 'episodes')).length < 30);
   const { batches } = JSON.parse((await stepwell(['explain', out, '--json'])).stdout);
   assert.ok(batches.maxRows > 1);
+});
+
+test('the thread that answers simulators still plays other jobs', async () => {
+  const job = await server.open();
+  const other = { scheduler: server.url, token: TOKEN, out: join(folder(), 'run') };
+  await play(await job.start(), 1, async () => {
+    assert.equal((await submit({ env: 'CartPole-v1', policy: 'random', episodes: 4 }, other)).status, 'completed');
+  });
+  assert.equal((await job.close()).summary.status, 'completed');
 });
 
 test('a job that cannot be played is refused before any simulator calls', async () => {
