@@ -1,4 +1,5 @@
 import type { EpisodeBlock } from '../core/episodes.js';
+import { freeMemoryBytes } from '../core/memory.js';
 import { episodeSeed } from '../core/seeds.js';
 import { Backlog, OpenShard, type Shard } from './backlog.js';
 import { Group, type Dealer, type GroupOptions } from './group.js';
@@ -109,7 +110,7 @@ export class Rollout implements Dealer {
     if (performance.now() < this.#growAfterMs) return false;
     if (this.#groups.reduce((warm, group) => warm + group.warm, 0) < this.#slots) return false;
     const usedBytes = process.memoryUsage.rss() - this.#baseBytes + this.usage().memoryBytes;
-    if (2 * usedBytes < Math.min(MAX_GROWTH_BYTES, process.availableMemory() / 2)) return true;
+    if (2 * usedBytes < Math.min(MAX_GROWTH_BYTES, freeMemoryBytes() / 2)) return true;
     this.#growAfterMs = performance.now() + 1000;
     return false;
   }
