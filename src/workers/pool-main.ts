@@ -29,6 +29,8 @@ async function runThread(config: ThreadConfig): Promise<void> {
     maxThreads: config.threads,
     // By default a thread between tasks sleeps in Atomics.wait, which freezes its sockets and timers.
     atomics: 'disabled',
+    // Left alone, a thread's young generation goes on doubling for minutes, to 32 MB, with nothing more alive in it.
+    resourceLimits: { maxYoungGenerationSizeMb: 12 },
   }).on('error', () => undefined);
 
   const send = (message: FromPool['message']): void => void process.send!({ thread: config.index, message });
