@@ -5,7 +5,7 @@ import { compare, measure, python, ROOT, scratch, stepwell, target } from './mea
 const CHECKPOINTS = Number(process.argv[2] ?? 50);
 const EPISODES = 100;
 /** Whole episodes would take the plain loop many minutes. Short ones favour it, as start-up then weighs more. */
-const MAX_STEPS = 50;
+const MAX_STEPS = 70;
 
 const interpreter = python('heavy');
 const sb3 = (verb, ...args) =>

@@ -1,5 +1,5 @@
 import { existsSync, statSync } from 'node:fs';
-import { resolve, sep } from 'node:path';
+import { dirname, relative, resolve, sep } from 'node:path';
 import { InputError } from '../core/errors.js';
 
 const naturally = new Intl.Collator('en', { numeric: true }).compare;
@@ -10,7 +10,10 @@ export async function expandPolicy(given: string): Promise<string[]> {
   const isFolder = statSync(given, { throwIfNoEntry: false })?.isDirectory();
   if (!isFolder && (existsSync(given) || !/[*?[{]/.test(given))) return [resolve(given)];
   const { glob } = await import('tinyglobby');
-  const found = await glob(isFolder ? '**/*.onnx' : given, { cwd: isFolder ? given : '.', absolute: true });
+  // Folders that exist are no part of the pattern, as their names may hold brackets.
+  let cwd = resolve(given);
+  while (!existsSync(cwd)) cwd = dirname(cwd);
+  const found = await glob(isFolder ? '**/*.onnx' : relative(cwd, given), { cwd, absolute: true });
   // A glob such as ckpt/* also matches the weights and sidecars that belong to the models.
   const models = found.filter((path) => path.toLowerCase().endsWith('.onnx'));
   if (models.length === 0) throw new InputError(`${given} ${isFolder ? 'holds' : 'matches'} no .onnx file.`);

@@ -5,7 +5,7 @@ import gifenc from 'gifenc';
 import type { SlotList } from '../core/columns.js';
 import { messageOf } from '../core/errors.js';
 import type { EnvSource, Frame, VectorEnv } from '../envs/contract.js';
-import { FAILED, type GroupState } from '../envs/group-state.js';
+import { FAILED, TRUNCATED, type GroupState } from '../envs/group-state.js';
 import { show } from '../envs/show.js';
 import { FILM, NO_FILM } from '../runs/layout.js';
 
@@ -30,7 +30,7 @@ export class Film {
 
   /** Writes the GIF, or why there is none. */
   async save(dir: string): Promise<void> {
-    const problem = this.#problem ?? (this.#size ? undefined : 'the episode failed before its first frame');
+    const problem = this.#problem ?? (this.#size ? undefined : 'the episode failed, and left no frame');
     if (problem !== undefined) return writeFile(join(dir, NO_FILM), problem);
     this.#gif.finish();
     await writeFile(join(dir, FILM), this.#gif.bytesView());
@@ -38,7 +38,7 @@ export class Film {
 
   #filmed(env: VectorEnv, state: GroupState): VectorEnv {
     const shoot = async (slot: number): Promise<void> => {
-      if (this.#problem !== undefined || state.ended[slot] === FAILED) return;
+      if (state.ended[slot] === FAILED) return;
       try {
         const frame = await env.render?.(slot);
         if (frame === undefined) this.#problem = 'the environment does not render';
@@ -46,6 +46,8 @@ export class Film {
       } catch (error) {
         this.#problem = `render failed: ${messageOf(error)}`;
       }
+      // There will be no film, so the rest of the episode would be played for nothing.
+      if (this.#problem !== undefined) state.ended[slot]! |= TRUNCATED;
     };
     return {
       reset: async (list: SlotList) => {

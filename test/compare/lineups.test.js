@@ -2,7 +2,8 @@ import assert from 'node:assert/strict';
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { assertRefused, runJob, stepwell } from '../support/cli.js';
+import { expandPolicy } from '../../dist/launch/policy-files.js';
+import { assertRefused, folder, runJob, stepwell } from '../support/cli.js';
 import { mlp, writeModel } from '../support/onnx.js';
 import { rockPaperScissors } from './games.js';
 
@@ -38,5 +39,14 @@ test('a folder plays in natural order on listed seeds, without its damaged and u
   assert.deepEqual(
     summary.rejected.map(({ name }) => name),
     ['cut', 'wide'],
+  );
+});
+
+test("brackets in a folder's name are no part of a glob", async () => {
+  const files = ['a/2.onnx', 'a/10.onnx', 'b/1.onnx'].map((name) => `é (copy) [1]/${name}`);
+  const dir = folder(Object.fromEntries(files.map((name) => [name, ''])));
+  assert.deepEqual(
+    await expandPolicy(join(dir, 'é (copy) [1]/*/*.onnx')),
+    files.map((name) => join(dir, name)),
   );
 });
