@@ -30,6 +30,7 @@ const point = z.object({
   groupSteps: number,
   wallMs: z.partialRecord(stage, number),
   levels: z.record(name, ratio),
+  means: z.record(name, ratio),
   signals: z.record(name, ratio),
 });
 

@@ -89,6 +89,8 @@ export interface Point {
   wallMs: Partial<Record<Stage, number>>;
   /** By stage or part: the mean logarithm of a call's milliseconds, which a rare stall hardly moves. */
   levels: Record<string, Ratio>;
+  /** The same calls' plain mean, which frequent stalls do move. */
+  means: Record<string, Ratio>;
   signals: Partial<Record<Signal, Ratio>>;
 }
 

@@ -45,7 +45,7 @@ function causeOf(suspect: Suspect, watch: StageWatch, witnesses: Witnesses): Cau
   if (stage === STAGE.queue) return { kind: 'queueing', evidence: 'no lane took the request sooner' };
 
   const collectingMs = place === 'worker' ? collections.within(startMs, startMs + ms) : 0;
-  const { throttledShare = 0, gpuHeatLimited, gpuPowerLimited } = machine(place);
+  const { throttledShare = 0 } = machine(place);
   if (accountsFor(collectingMs + delayMs)) {
     if (collectingMs >= delayMs) {
       return { kind: 'garbage-collection', evidence: `the thread collected garbage for ${duration(collectingMs)}` };
@@ -57,12 +57,6 @@ function causeOf(suspect: Suspect, watch: StageWatch, witnesses: Witnesses): Cau
   }
   if (accountsFor(usualMs * (size / usualSize - 1) + delayMs)) {
     return { kind: 'larger-batch', evidence: `${whole(size)} at once, where ${whole(usualSize)} is usual` };
-  }
-  if (gpuHeatLimited || gpuPowerLimited) {
-    return {
-      kind: 'gpu-throttling',
-      evidence: `the GPU's clock was held down by ${gpuHeatLimited ? 'heat' : 'power'}`,
-    };
   }
   for (const [name, partMs] of stepping ? Object.entries(record.parts ?? {}) : []) {
     if (partMs - usualPartMs(name) < (ms - usualMs) / 2) continue;

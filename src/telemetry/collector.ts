@@ -11,6 +11,7 @@ import type { ReadableSpan, SpanExporter } from '@opentelemetry/sdk-trace';
 import { messageOf } from '../core/errors.js';
 import type { Log } from '../core/log.js';
 
+const HEADER_VARIABLES = ['OTEL_EXPORTER_OTLP_HEADERS', 'OTEL_EXPORTER_OTLP_TRACES_HEADERS'];
 const MAX_QUEUED = 16;
 /** How long anyone waits for an answer from a collector that has given one before, and from one that has not. */
 const PATIENCE_MS = 5000;
@@ -91,6 +92,12 @@ export function setting(name: string): string | undefined {
   return getStringFromEnv(`OTEL_EXPORTER_OTLP_TRACES_${name}`) ?? getStringFromEnv(`OTEL_EXPORTER_OTLP_${name}`);
 }
 
+/** Headers hold secrets. Those set beside an endpoint are for it alone, and not for a collector that a job names. */
+export function getsHeaders(url: string): boolean {
+  const endpoint = setting('ENDPOINT');
+  return endpoint === undefined || URL.parse(endpoint)?.origin === new URL(url).origin;
+}
+
 async function createExporter(url: string | undefined): Promise<SpanExporter> {
   const protocol = setting('PROTOCOL') ?? 'http/json';
   if (protocol !== 'http/json' && protocol !== 'http/protobuf') {
@@ -99,5 +106,15 @@ async function createExporter(url: string | undefined): Promise<SpanExporter> {
   const { OTLPTraceExporter } = await (protocol === 'http/json'
     ? import('@opentelemetry/exporter-trace-otlp-http')
     : import('@opentelemetry/exporter-trace-otlp-proto'));
-  return new OTLPTraceExporter({ url });
+  if (url === undefined || getsHeaders(url)) return new OTLPTraceExporter({ url });
+  // The exporter reads these as it is made, and has no option to do without them.
+  const hidden = HEADER_VARIABLES.filter((name) => name in process.env).map(
+    (name) => [name, process.env[name]] as const,
+  );
+  for (const [name] of hidden) delete process.env[name];
+  try {
+    return new OTLPTraceExporter({ url });
+  } finally {
+    for (const [name, value] of hidden) process.env[name] = value;
+  }
 }

@@ -20,6 +20,7 @@ export class Histogram {
   /** A float's bits are its logarithm to within 6%, and exactly so for a value that never varies. */
   #bitsSum = 0;
   #sinceLevel = 0;
+  #sumSinceLevel = 0;
 
   add(amount: number): void {
     value[0] = amount > LEAST ? amount : LEAST;
@@ -27,17 +28,19 @@ export class Histogram {
     this.#counts[pattern >>> SHIFT]!++;
     this.#bitsSum += pattern;
     this.#sinceLevel++;
+    this.#sumSinceLevel += amount;
     this.#sum += amount;
     if (amount > this.#max) this.#max = amount;
   }
 
-  /** The mean logarithm of what was added since the last call, if anything was. */
-  takeLevel(): Ratio | undefined {
+  /** The mean logarithm, and the mean, of what was added since the last call, if anything was. */
+  takeLevel(): { level: Ratio; mean: Ratio } | undefined {
     const count = this.#sinceLevel;
     if (count === 0) return undefined;
     const level = Math.log(fromBits(this.#bitsSum / count));
-    this.#bitsSum = this.#sinceLevel = 0;
-    return [level * count, count];
+    const mean: Ratio = [this.#sumSinceLevel, count];
+    this.#bitsSum = this.#sinceLevel = this.#sumSinceLevel = 0;
+    return { level: [level * count, count], mean };
   }
 
   /** What was added since the last call. */

@@ -163,11 +163,12 @@ export class Meter {
       groupSteps: this.#groupSteps,
       wallMs: {},
       levels: {},
+      means: {},
       signals: this.#signals,
     };
     for (const watch of this.watches) {
-      const level = watch.histogram.takeLevel();
-      if (level) point.levels[watch.name] = level;
+      const taken = watch.histogram.takeLevel();
+      if (taken) [point.levels[watch.name], point.means[watch.name]] = [taken.level, taken.mean];
       if (watch.wallMs > 0) point.wallMs[watch.name as Stage] = watch.wallMs;
       watch.wallMs = 0;
     }

@@ -30,7 +30,7 @@ function addRatios(total: Partial<Record<string, Ratio>>, more: Partial<Record<s
 
 /** One point in place of several, which begins with the first of them. */
 export function mergePoints(points: readonly Point[]): Point {
-  const total: Point = { ...points[0]!, steps: 0, groupSteps: 0, wallMs: {}, levels: {}, signals: {} };
+  const total: Point = { ...points[0]!, steps: 0, groupSteps: 0, wallMs: {}, levels: {}, means: {}, signals: {} };
   const wallMs: Record<string, number> = total.wallMs;
   for (const point of points) {
     total.startMs = Math.min(total.startMs, point.startMs);
@@ -40,6 +40,7 @@ export function mergePoints(points: readonly Point[]): Point {
     total.groupSteps += point.groupSteps;
     for (const [stage, ms] of Object.entries(point.wallMs)) wallMs[stage] = (wallMs[stage] ?? 0) + ms;
     addRatios(total.levels, point.levels);
+    addRatios(total.means, point.means);
     addRatios(total.signals, point.signals);
   }
   return total;

@@ -4,7 +4,7 @@ import { z } from 'zod';
 import { InputError, messageOf, StepwellError } from '../core/errors.js';
 import { ATTRIBUTE } from '../core/stages.js';
 import type { PlainSpan } from '../core/timings.js';
-import { setting, tracesUrl } from './collector.js';
+import { getsHeaders, setting, tracesUrl } from './collector.js';
 
 /** Well below the 20 MiB that the OpenTelemetry Collector takes, so that none is slow to answer. */
 const REQUEST_BYTES = 2 ** 20;
@@ -81,7 +81,10 @@ async function post(otlp: string, resourceSpans: unknown[]): Promise<void> {
   const collector = `The collector at ${new URL(otlp).host}`;
   const response = await fetch(tracesUrl(otlp), {
     method: 'POST',
-    headers: { ...parseKeyPairsIntoRecord(setting('HEADERS')), 'content-type': 'application/json' },
+    headers: {
+      ...parseKeyPairsIntoRecord(getsHeaders(otlp) ? setting('HEADERS') : undefined),
+      'content-type': 'application/json',
+    },
     body: JSON.stringify({ resourceSpans }),
     redirect: 'error',
     signal: AbortSignal.timeout(TIMEOUT_MS),

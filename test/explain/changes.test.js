@@ -15,7 +15,7 @@ function randomFrom(seed) {
 }
 
 /** `plan(step)` gives a step's `env` and `forward` milliseconds, `size` and `policy`. Noise and stalls are added. */
-function simulate(steps, plan, { seed = 0, threads = 1 } = {}) {
+function simulate(steps, plan, { seed = 0, threads = 1, stepping = 'env' } = {}) {
   const random = randomFrom(seed);
   const timings = new JobTimings();
   timings.begin([]);
@@ -29,7 +29,7 @@ function simulate(steps, plan, { seed = 0, threads = 1 } = {}) {
     const { env = 0.1, forward = 0.1, size = 16, policy = 'a' } = plan(step);
     if (random() < 0.01) wander = 0.9 + 0.2 * random();
     for (const [stage, ms] of [
-      [meter.stages.env, env],
+      [meter.stages[stepping], env],
       [meter.stages.forward, forward],
     ]) {
       const warmUp = 1 + 5 * Math.exp(-step / 15);
@@ -88,6 +88,17 @@ test('a doubling over a run is a drift, and a slow spell is a jump with an end',
 test("an environment's jump is found while policies share a thread", () => {
   const run = simulate(6000, (step) => ({ policy: step < 1000 ? 'a' : '', env: step < 3000 ? 0.2 : 0.8 }));
   assert.deepEqual(brief(run), ['env.step jump']);
+});
+
+test('stalls that begin in mid-run are a jump of the mean', () => {
+  const run = simulate(2300, (step) => ({ env: step >= 1500 && step % 20 === 0 ? 150 : 1.5 }));
+  assert.deepEqual([brief(run), run.changes[0].measure], [['env.step jump'], 'mean']);
+  assertNear(run.changes[0].onset.step, 1500, 300);
+});
+
+test("a simulator's jump is found too", () => {
+  const run = simulate(400, (step) => ({ env: step < 95 ? 0.2 : 8 }), { stepping: 'simulator' });
+  assert.deepEqual(brief(run), ['simulator.step jump']);
 });
 
 test('warm-up, growing groups, another policy, the tail, a lull and a burst are no changes', () => {

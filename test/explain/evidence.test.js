@@ -24,11 +24,13 @@ test('a cause needs a signal that moved enough, in the process that ran the stag
     ['inference.forward', 'inference.delayShare', 0.05, 0.65, 'cpu-contention'],
     ['inference.forward', 'inference.delayShare', 0.05, 0.2, 'unknown'],
     ['inference.forward', 'worker.delayShare', 0.05, 0.65, 'unknown'],
-    ['inference.forward', 'inference.throttledShare', 0, 0.9, 'cpu-throttling'],
+    ['inference.forward', 'inference.throttledShare', 0, 0.9, 'unknown'],
+    ['inference.forward', 'inference.cpuMhz', 3600, 1200, 'cpu-throttling'],
+    ['simulator.step', 'worker.delayShare', 0, 0.7, 'unknown'],
     ['inference.queue', 'inference.loadingShare', 0, 0.9, 'policy-load'],
     ['inference.request', 'inference.mainDelayShare', 0.1, 0.7, 'cpu-contention'],
     ['inference.queue', 'batchRows', 100, 100, 'queueing'],
-    ['env.step', 'worker.cpuMhz', 3600, 1200, 'cpu-throttling'],
+    ['env.step', 'worker.cpuMhz', 3600, 1200, 'unknown'],
     ['env.step', 'worker.gcShare', 0.01, 0.6, 'garbage-collection'],
     ['env.step', 'worker.memoryBytes', 2e8, 9e8, 'memory-growth'],
     ['env.step', 'inference.memoryBytes', 2e8, 9e8, 'unknown'],
@@ -37,6 +39,15 @@ test('a cause needs a signal that moved enough, in the process that ran the stag
   ]) {
     assert.equal(causeOf(stage, { [signal]: before }, { [signal]: after }), expected, `${signal} at ${after}`);
   }
+});
+
+test('a quota or a power limit is the cause only where the waits or the clock account for it', () => {
+  const quota = (delay, throttled) => ({ 'inference.delayShare': delay, 'inference.throttledShare': throttled });
+  assert.equal(causeOf('inference.forward', quota(0, 0), quota(0.65, 0.9)), 'cpu-throttling');
+  assert.equal(causeOf('inference.forward', quota(0, 0), quota(0.05, 0.9)), 'unknown');
+  const card = (mhz, limited) => ({ 'inference.gpuMhz': mhz, 'inference.gpuPowerLimited': limited });
+  assert.equal(causeOf('inference.forward', card(1980, 0), card(800, 1)), 'gpu-throttling');
+  assert.equal(causeOf('inference.forward', card(1980, 0), card(1950, 1)), 'unknown');
 });
 
 test('packing that limits a run is called a layout conversion only where it is one', () => {

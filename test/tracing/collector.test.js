@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { runJob } from '../support/cli.js';
+import { runJob, stepwell } from '../support/cli.js';
 import { freePort } from '../support/cluster.js';
 import { named, readSpans, startCollector } from '../support/spans.js';
 
@@ -31,6 +31,15 @@ test('the standard variables choose the collector, headers, attributes and proto
   assert.deepEqual(collector.received, []);
   await runJob(JOB, { env: { ...env, OTEL_EXPORTER_OTLP_PROTOCOL: 'http/protobuf' } });
   assert.equal(collector.received[0].headers['content-type'], 'application/x-protobuf');
+});
+
+test('headers that were set for one collector never go to another that a job names', async (t) => {
+  const [own, other] = [await startCollector(t), await startCollector(t)];
+  const env = { OTEL_EXPORTER_OTLP_ENDPOINT: own.url, OTEL_EXPORTER_OTLP_HEADERS: 'authorization=secret' };
+  const { out } = await runJob(`${JOB} --otlp ${other.url}`, { env });
+  for (const { url } of [own, other]) await stepwell(['trace', out, '--otlp', url], { env });
+  const sentTo = ({ received }) => [...new Set(received.map(({ headers }) => headers.authorization))];
+  assert.deepEqual([sentTo(own), sentTo(other)], [['secret'], [undefined]]);
 });
 
 for (const kind of ['refuses connections', 'never answers']) {

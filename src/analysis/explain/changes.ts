@@ -1,13 +1,22 @@
 /** The jumps and drifts of a run: like compared with like, and only those that cost time. */
 import { STAGE, type Stage } from '../../core/stages.js';
-import type { Point, Timings } from '../../core/timings.js';
+import type { Point, Ratio, Timings } from '../../core/timings.js';
 import { describeCause, duration, times, whole } from '../../telemetry/phrases.js';
 import { levelOf, meanOf, mergePoints, wallMsOf } from '../../telemetry/points.js';
 import { causeOfSlowdown } from './evidence.js';
 import { findShifts } from './shifts.js';
 import type { Change } from './types.js';
 
-const WORKING: Stage[] = [STAGE.reset, STAGE.pack, STAGE.forward, STAGE.sample, STAGE.env];
+const STEPPING: Stage[] = [STAGE.env, STAGE.simulator];
+const WORKING: Stage[] = [
+  STAGE.reset,
+  STAGE.pack,
+  STAGE.forward,
+  STAGE.sample,
+  ...STEPPING,
+  STAGE.train,
+  STAGE.publish,
+];
 /** These grow whenever something else is slow, and with every change in who has a core. */
 const WAITING: Stage[] = [STAGE.request, STAGE.queue];
 /** Groups within this factor of each other's size do comparable work. */
@@ -21,11 +30,15 @@ const SEARCHED_FROM = { share: 0.05, ms: 5000 };
 const LEAST_SLOWING = 1.5;
 /** How an environment is played changes what its steps cost, but seldom by this much. */
 const LEAST_ACROSS_POLICIES = 3;
+/** Means are noisy. They are taken over long blocks, and count only if steps come this much more slowly. */
+const MEANS = { leastMs: 400, blocks: 32, slowing: 2 };
 
 interface Finding extends Omit<Change, 'text'> {
   /** To each step of a group. */
   addedMs: number;
   atNewPolicy: boolean;
+  /** How much longer the thread then took for each step. */
+  slowing: number;
 }
 
 export function findChanges(series: Timings['series']): Change[] {
@@ -36,25 +49,48 @@ export function findChanges(series: Timings['series']): Change[] {
     const across = pure[0]?.length === points.length ? [] : findIn(comparable(points, STAGE.env), STAGE.env, worker);
     return [
       ...pure.flatMap((own) =>
-        [...WORKING, ...WAITING].flatMap((stage) => findIn(comparable(own, stage), stage, worker)),
+        [...WORKING, ...WAITING].flatMap((stage) => findInLevelsOrMeans(comparable(own, stage), stage, worker)),
       ),
       ...across.filter(({ factor, atNewPolicy }) => factor >= LEAST_ACROSS_POLICIES && !atNewPolicy),
     ];
   });
   const primary = findings.filter((finding) => !findings.some((other) => overshadows(other, finding)));
-  return joinAlike(primary.sort((a, b) => a.onset.seconds - b.onset.seconds)).map(describe);
+  const workers = new Set(series.flatMap(({ worker }) => worker ?? [])).size;
+  return joinAlike(primary.sort((a, b) => a.onset.seconds - b.onset.seconds)).map((one) => describe(one, workers));
 }
 
 /** Leaves out the growth of groups and the draining tail, unless the stage is timed one environment at a time. */
 function comparable(all: Point[], stage: Stage): Point[] {
   const points = all.filter(({ levels }) => levels[stage]);
-  if (points.every(({ levels, steps }) => stage === STAGE.env && levels[stage]![1] === steps)) return points;
+  if (points.every(({ levels, steps }) => STEPPING.includes(stage) && levels[stage]![1] === steps)) return points;
   const sizeOf = ({ steps, groupSteps }: Point): number => steps / groupSteps;
   const bandOf = (size: number): Point[] =>
     points.filter((point) => sizeOf(point) <= size && sizeOf(point) * SIZE_BAND >= size);
   const bands = [...new Set(points.map(sizeOf))].map(bandOf);
   const lengths = bands.map(lengthMs);
   return bands[lengths.indexOf(Math.max(...lengths))] ?? [];
+}
+
+/** Stalls that begin in mid-run, or one environment of many that slows down, leave the typical call as it was. */
+function findInLevelsOrMeans(points: Point[], stage: Stage, worker: string | undefined): Finding[] {
+  const typical = findIn(points, stage, worker);
+  if (typical.length > 0 || WAITING.includes(stage)) return typical;
+  const blockMs = Math.max(MEANS.leastMs, lengthMs(points) / MEANS.blocks);
+  const blocks: Point[][] = [];
+  for (const point of points) {
+    if (blocks.length === 0 || lengthMs(blocks.at(-1)!) >= blockMs) blocks.push([]);
+    blocks.at(-1)!.push(point);
+  }
+  const asLevel = ([name, [ms, calls]]: [string, Ratio]): [string, Ratio] => [
+    name,
+    [calls * Math.log(ms / calls + 1e-6), calls],
+  ];
+  const means = blocks
+    .map(mergePoints)
+    .map((block) => ({ ...block, levels: Object.fromEntries(Object.entries(block.means).map(asLevel)) }));
+  return findIn(means, stage, worker)
+    .filter(({ slowing }) => slowing >= MEANS.slowing)
+    .map((finding) => ({ ...finding, measure: 'mean' }));
 }
 
 function findIn(points: Point[], stage: Stage, worker: string | undefined): Finding[] {
@@ -88,7 +124,9 @@ function findIn(points: Point[], stage: Stage, worker: string | undefined): Find
       factor,
       cause,
       workers: worker === undefined ? [] : [worker],
+      measure: 'typical',
       addedMs,
+      slowing,
       atNewPolicy: shift.kind === 'jump' && new Set(around.map(({ policy }) => policy).filter(Boolean)).size > 1,
     };
   });
@@ -128,12 +166,15 @@ function joinAlike(findings: Finding[]): Finding[] {
   return joined;
 }
 
-function describe(finding: Finding): Change {
-  const { stage, kind, onset, untilSeconds, beforeMs, afterMs, factor, cause, workers } = finding;
+function describe(finding: Finding, allWorkers: number): Change {
+  const { stage, kind, measure, onset, untilSeconds, beforeMs, afterMs, factor, cause, workers } = finding;
   const size = `from ${duration(beforeMs)} to ${duration(afterMs)} (${times(factor)})`;
-  const place = `step ${whole(onset.step)} of episode ${whole(onset.episode)}, ${duration(onset.seconds * 1000)} in`;
+  const near = measure === 'mean' && kind === 'jump' ? 'about ' : '';
+  const place = `${near}step ${whole(onset.step)} of episode ${whole(onset.episode)}, ${duration(onset.seconds * 1000)} in`;
   const until = untilSeconds === undefined ? '' : `, until ${duration(untilSeconds * 1000)}`;
   const what = kind === 'jump' ? `jumped ${size} at ${place}${until}` : `drifted ${size}, from about ${place}`;
-  const text = `${stage} ${what}. Cause: ${describeCause(cause)}.`;
-  return { stage, kind, onset, untilSeconds, beforeMs, afterMs, factor, cause, workers, text };
+  const where = workers.length > 0 && workers.length < allWorkers ? ` on ${workers.join(' and ')}` : '';
+  const stalls = measure === 'mean' ? ' That is its mean: most calls are as before.' : '';
+  const text = `${stage}${where} ${what}.${stalls} Cause: ${describeCause(cause)}.`;
+  return { stage, kind, measure, onset, untilSeconds, beforeMs, afterMs, factor, cause, workers, text };
 }

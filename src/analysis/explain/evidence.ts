@@ -35,7 +35,9 @@ export function causeOfSlowdown(slowdown: Slowdown): Cause {
     pair: (signal) => [meanOf(before.signals[signal]) ?? NaN, meanOf(after.signals[signal]) ?? NaN],
     accounts: (explained) => explained >= factor ** ENOUGH,
   };
-  for (const witness of [largerBatch, gpu, cpu, policyLoad, garbage, part, memory, stageItself]) {
+  // Nothing here watches a simulator's process, or a learner's.
+  const remote = stage === STAGE.simulator || stage === STAGE.train || stage === STAGE.publish;
+  for (const witness of remote ? [part] : [largerBatch, gpu, cpu, policyLoad, garbage, part, memory, stageItself]) {
     const cause = witness(given);
     if (cause) return cause;
   }
@@ -48,10 +50,12 @@ function largerBatch({ place, pair, accounts }: Case): Cause | undefined {
   return { kind: 'larger-batch', evidence: `batches had ${counted(is, 'row')}, against ${whole(was)}` };
 }
 
-function gpu({ place, pair }: Case): Cause | undefined {
+function gpu({ place, pair, accounts }: Case): Cause | undefined {
   const rose = (signal: Signal): boolean => pair(signal)[1] - pair(signal)[0] >= 0.25;
   const reason = rose('inference.gpuHeatLimited') ? 'heat' : rose('inference.gpuPowerLimited') && 'its power limit';
-  if (place !== 'inference' || !reason) return undefined;
+  const [wasMhz, mhz] = pair('inference.gpuMhz');
+  // Heavier work can itself reach the power limit, so the clock must have fallen enough to be the cause.
+  if (place !== 'inference' || !reason || !accounts(wasMhz / mhz)) return undefined;
   const readings = Object.entries({ MHz: pair('inference.gpuMhz'), '°C': pair('inference.gpuCelsius') })
     .filter(([, values]) => values.every(Number.isFinite))
     .map(([unit, [was, is]]) => `, ${whole(is)} ${unit} against ${whole(was)}`);
@@ -61,18 +65,19 @@ function gpu({ place, pair }: Case): Cause | undefined {
 function cpu({ stage, after, place, pair, accounts }: Case): Cause | undefined {
   const machine = place === 'host' ? 'worker' : place;
   const [wasThrottled, throttled] = pair(`${machine}.throttledShare`);
-  if (throttled - wasThrottled >= 0.25) {
-    const evidence = `its CPU quota ran out in ${percent(throttled)} of periods, against ${percent(wasThrottled)}`;
-    return { kind: 'cpu-throttling', evidence };
-  }
   const [wasMhz, mhz] = pair(`${machine}.cpuMhz`);
-  if (accounts(wasMhz / mhz)) {
+  const [delayMs = 0, readyMs = 0] = after.signals[`${place}.delayShare`] ?? [];
+  // A core also slows down because its thread has begun to sleep.
+  const ran = place === 'inference' || readyMs - delayMs >= (after.wallMs[stage] ?? 0) / 2;
+  if (ran && accounts(wasMhz / mhz)) {
     return { kind: 'cpu-throttling', evidence: `the CPU ran at ${whole(mhz)} MHz, against ${whole(wasMhz)}` };
   }
-  const contention = (runner: string, [was, is]: [number, number]): Cause => ({
-    kind: 'cpu-contention',
-    evidence: `${runner} waited for a core ${percent(is)} of its time, against ${percent(was)}`,
-  });
+  const contention = (runner: string, [was, is]: [number, number]): Cause => {
+    const waited = `${runner} waited for a core ${percent(is)} of its time, against ${percent(was)}`;
+    return throttled - wasThrottled >= 0.25
+      ? { kind: 'cpu-throttling', evidence: `${waited}, with its quota spent in ${percent(throttled)} of periods` }
+      : { kind: 'cpu-contention', evidence: waited };
+  };
   const slowing = ([was, is]: [number, number]): number => (1 - was) / (1 - is);
   if (stage === STAGE.request || stage === STAGE.queue) {
     // A request passes between sleeping threads, and only the part of its time that they take can be accounted for.

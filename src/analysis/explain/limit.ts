@@ -125,7 +125,8 @@ function layoutAdvice({ signals }: Point): string | undefined {
   );
 }
 
-function contentionAdvice({ signals }: Point): string | undefined {
+function contentionAdvice(total: Point): string | undefined {
+  const { signals } = total;
   const most = (reading: 'delayShare' | 'throttledShare'): number =>
     Math.max(
       ...(['worker', 'host', 'inference'] satisfies Place[]).map((at) => meanOf(signals[`${at}.${reading}`]) ?? 0),
@@ -133,6 +134,11 @@ function contentionAdvice({ signals }: Point): string | undefined {
   if (most('throttledShare') >= NOTABLE_SHARE) {
     return `The CPU quota ran out in ${percent(most('throttledShare'))} of periods: raise it, or lower --threads.`;
   }
-  if (most('delayShare') < CONTENDED_SHARE) return undefined;
+  // The share is of the time in which there was work to do, which may be little.
+  const delayedMs = Object.entries(signals).reduce(
+    (ms, [name, [sum]]) => ms + (/delayShare$/i.test(name) ? sum : 0),
+    0,
+  );
+  if (most('delayShare') < CONTENDED_SHARE || delayedMs < NOTABLE_SHARE * wallMsOf(total)) return undefined;
   return `Cores are short: work that was ready waited for one ${percent(most('delayShare'))} of its time. Stop other programs, or use more cores.`;
 }

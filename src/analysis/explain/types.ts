@@ -70,11 +70,13 @@ export interface SlowStep extends Omit<SlowStepRecord, 'atMs'> {
 export interface Change {
   stage: Stage;
   kind: 'jump' | 'drift';
+  /** `mean` when some calls became much slower and the typical one did not. Its onset is then less exact. */
+  measure: 'typical' | 'mean';
   /** The first slower step. `stepsBefore` counts the steps that its thread had taken, over all episodes. */
   onset: { seconds: number; episode: number; step: number; stepsBefore: number };
   /** Set if it went back to normal. */
   untilSeconds?: number;
-  /** A typical call before and after, and their ratio. */
+  /** A call before and after, and their ratio. */
   beforeMs: number;
   afterMs: number;
   factor: number;
