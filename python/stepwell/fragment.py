@@ -53,6 +53,7 @@ class Columns:
     terminated: Array
     truncated: Array
     valid: Array
+    first: Array
     version: Array
     episode: Array
     step: Array

@@ -78,6 +78,8 @@ class Stream:
         if is_file:
             tensors: Mapping[str, Array] = files_of(update)
         elif isinstance(update, Mapping):
+            if self._weights_of and any(hasattr(values, "detach") for values in update.values()):
+                raise InputError("Publish the module itself rather than its state_dict, so that it can be checked.")
             tensors = {name: np.asarray(values) for name, values in update.items()}
         elif self._weights_of:
             tensors = self._weights_of(update)

@@ -102,6 +102,7 @@ export interface ClusterNews {
 }
 
 export interface HeartbeatReply extends ClusterNews {
+  clusterId?: string;
   /** The keys of the worker's jobs that are over. */
   ended: string[];
   directives: { jobKey: string; directive: Directive }[];

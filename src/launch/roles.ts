@@ -76,7 +76,10 @@ export async function startWorker(config: WorkerConfig, context: RoleContext): P
   const place = placeOf(config, context.owner);
   const redis = await ownRedis(config.redis, context);
   const { client, token, cluster } = await join(config.scheduler);
-  ownWorker({ ...place, api: client, tasks: redis.sourceFor(cluster.id), token, scheduler: client.url }, context);
+  ownWorker(
+    { ...place, api: client, clusterId: cluster.id, tasks: redis.sourceFor(cluster.id), token, scheduler: client.url },
+    context,
+  );
 }
 
 export async function startInference(config: InferenceServerConfig, { owner, log }: RoleContext): Promise<void> {
@@ -162,7 +165,7 @@ function placeOf(
 }
 
 function ownWorker(
-  options: Place & Pick<WorkerOptions, 'api' | 'tasks' | 'token' | 'scheduler'>,
+  options: Place & Pick<WorkerOptions, 'api' | 'tasks' | 'clusterId' | 'token' | 'scheduler'>,
   { owner, log, onBroken }: RoleContext,
 ): void {
   const scratchDir = owner.own(createScratch()).dir;

@@ -1,7 +1,6 @@
 import { STAGE } from '../core/stages.js';
 import type { Tensor } from '../core/tensors.js';
 import { FAILED, type Fault } from '../envs/group-state.js';
-import type { PolicyBinding } from '../policy/bind.js';
 import type { Lineup } from './cast.js';
 import { SeatFragment } from './fragment.js';
 import type { GroupView, Output } from './group.js';
@@ -40,7 +39,7 @@ export class FragmentOutput implements Output {
     const { steps, width, seats, multiAgent, lineup } = options;
     this.#round = options.firstRound;
     this.#seats = seats.map((agent) => new SeatFragment(group.state, agent, steps, width, multiAgent));
-    for (const seat of this.#seats) seat.expectStates(lineup.players[seat.agentIndex]!.binding as PolicyBinding);
+    for (const seat of this.#seats) seat.expectStates(lineup.players[seat.agentIndex]!.binding);
   }
 
   ready(): Promise<unknown> | undefined {

@@ -11,6 +11,7 @@ const OWN_COLUMNS = {
   terminated: 'bool',
   truncated: 'bool',
   valid: 'bool',
+  first: 'bool',
   version: 'int32',
   episode: 'int32',
   step: 'int32',
@@ -61,7 +62,7 @@ export class SeatFragment {
   /** The seat has chosen its actions at `step`. */
   acted(step: number, team: Team, member: Member, isRunning: (slot: number) => boolean): void {
     const { state } = this;
-    const { valid, version, episode, step: stepOf } = this.#own;
+    const { valid, first, version, episode, step: stepOf } = this.#own;
     const { slots, count } = member.acting;
     const base = step * this.width;
     if (count > 0) this.#columns.putBySlot(member, base);
@@ -69,6 +70,7 @@ export class SeatFragment {
       const slot = slots[index]!;
       if (!isRunning(slot)) continue;
       valid[base + slot] = 1;
+      first[base + slot] = this.#turns[slot] === 0 || state.newLife?.[slot] ? 1 : 0;
       version[base + slot] = team.version ?? 0;
       episode[base + slot] = state.episode[slot]!;
       stepOf[base + slot] = state.step[slot]!;

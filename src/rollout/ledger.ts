@@ -51,7 +51,7 @@ export class Ledger {
   readonly #entries = new Map<number, Entry>();
   readonly #recording: Recording | undefined;
   readonly #startMs = performance.now();
-  readonly #timer = setInterval(() => this.#writing ?? void this.#write(false), CHECK_MS);
+  readonly #timer = setInterval(() => void (this.#writing ?? this.#write(false)), CHECK_MS);
   /** Episodes share a file for rows that do not fit in memory, but only for a while, as a file never shrinks. */
   readonly #spills = new Set<SpillFile>();
   #spill: SpillFile | undefined;

@@ -79,7 +79,9 @@ export function outcomeOf<S extends string>(status: S, { flawed, rejected }: Man
 
 export function assertHasEpisodes(dir: string, { settings }: Manifest): void {
   if (!settings.stream && !settings.simulation) return;
-  throw new InputError(`${dir} is a ${settings.simulation ? 'simulation' : 'training stream'}, which keeps no episodes.`);
+  throw new InputError(
+    `${dir} is a ${settings.simulation ? 'simulation' : 'training stream'}, which keeps no episodes.`,
+  );
 }
 
 export function writeManifest(dir: string, manifest: Manifest): Promise<void> {

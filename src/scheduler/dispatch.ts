@@ -10,7 +10,7 @@ import type { Duplex } from 'node:stream';
 import type { TaskSink } from '../api/contract.js';
 import type { JobStatus, ProbeReport, Task } from '../api/schemas.js';
 import type { EpisodeBlock, OutputKind } from '../core/episodes.js';
-import { errorFromData, InputError, StepwellError, type ErrorData } from '../core/errors.js';
+import { errorFromData, errorToData, InputError, StepwellError, type ErrorData } from '../core/errors.js';
 import { modelsOf } from '../core/job.js';
 import type { Log } from '../core/log.js';
 import { decodeEpisodes } from '../runs/episode-file.js';
@@ -128,6 +128,8 @@ export class Dispatch {
   }
 
   reportProbe(taskId: string, report: ProbeReport): Promise<void> {
+    const mismatch = this.job.mismatchOf(report);
+    if (mismatch) return this.refuse(taskId, errorToData(mismatch));
     return this.#land(taskId, async ({ task }) => {
       if (task.kind === 'probe') await this.job.accept(report);
     });
@@ -161,17 +163,16 @@ export class Dispatch {
     this.context.totals.failedEpisodes += returns.filter(Number.isNaN).length;
   }
 
-  /** Bad input ends a job at its probe. Otherwise the job goes on for as long as some worker can run it. */
+  /** A job goes on for as long as some worker can run it. */
   async refuse(taskId: string, error: ErrorData): Promise<void> {
     const entry = this.#held(taskId);
     // A worker that got as far as running a lease may run the next one.
     if (!entry || entry.attached) return this.job.stream?.explainLoss(error.message);
     const { workerId } = entry.holder!;
-    if (entry.task.kind === 'probe' && error.kind === 'input') return this.end('rejected', errorFromData(error));
     // An outage is waited out, as it is at a job's start.
     if (this.#waitingFor === 'an inference server') return this.#revoke(entry);
     this.#refusals.hear(workerId, error);
-    if (this.#refusedByAll) return this.end('failed', errorFromData(error));
+    if (this.#refusedByAll) return this.#endRefused();
     this.context.log.warn({ job: this.job.id, worker: workerId }, `A worker cannot run the job: ${error.message}`);
     this.#revoke(entry);
   }
@@ -180,7 +181,7 @@ export class Dispatch {
     if (this.#ending) return;
     this.#sweeps++;
     this.#refusals.sweep();
-    if (this.#refusedByAll) return void this.end('failed', errorFromData(this.#refusals.values[0]!));
+    if (this.#refusedByAll) return void this.#endRefused();
     for (const entry of [...this.#entries.values()]) {
       if (!entry.holder && this.#sweeps % REOFFER_SWEEPS === 0) this.#offer(entry);
       if (entry.holder && !entry.landing && ++entry.holder.silentSweeps > MAX_SILENT_SWEEPS) this.#revoke(entry);
@@ -215,6 +216,14 @@ export class Dispatch {
     return ids.length > 0 && ids.every((id) => this.#refusals.has(id));
   }
 
+  /** Workers may have different reasons, such as one that lacks the file and one that finds fault with it. */
+  #endRefused(): Promise<void> {
+    const refusals = this.#refusals.values;
+    const { kind } = refusals.at(-1)!;
+    const message = [...new Set(refusals.map((refusal) => refusal.message))].slice(0, 3).join('\nAnother worker: ');
+    return this.end(!this.job.planner && kind === 'input' ? 'rejected' : 'failed', errorFromData({ kind, message }));
+  }
+
   #held(taskId: string): Entry | undefined {
     const entry = this.#entries.get(taskId);
     return entry?.holder && !entry.landing ? entry : undefined;
@@ -227,7 +236,7 @@ export class Dispatch {
     try {
       await write(entry);
     } catch (error) {
-      return this.end(entry.task.kind === 'probe' && error instanceof InputError ? 'rejected' : 'failed', error);
+      return this.end('failed', error);
     }
     this.#entries.delete(taskId);
     this.fill();

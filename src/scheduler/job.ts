@@ -129,12 +129,14 @@ export class Job {
     if (!this.folder.recorded) await this.folder.saveManifest(this.#manifest);
   }
 
-  /** @throws InputError when the environment is not the one that the folder's episodes came from. */
+  /** The error, if the probed environment is not the one that the folder's episodes came from. */
+  mismatchOf({ fingerprint }: ProbeReport): Error | undefined {
+    if ((this.#manifest.fingerprint ?? fingerprint) === fingerprint) return undefined;
+    return differentJob([`the code or version of ${this.settings.env} has changed`]);
+  }
+
   async accept(probe: ProbeReport): Promise<void> {
     const { fingerprint, device, reproducible, notes } = probe;
-    if ((this.#manifest.fingerprint ?? fingerprint) !== fingerprint) {
-      throw differentJob([`the code or version of ${this.settings.env} has changed`]);
-    }
     this.#leaveOut(probe.unfit);
     const { episodes, replay } = this.settings;
     const gaps = this.policies.flatMap((policy) =>

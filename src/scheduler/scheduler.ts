@@ -135,7 +135,7 @@ export class Scheduler implements WorkerApi, JobApi {
       if (job) job.steps += steps;
       else ended.push(key);
     }
-    return Promise.resolve({ ended, directives, ...this.#news() });
+    return Promise.resolve({ clusterId: this.clusterId, ended, directives, ...this.#news() });
   }
 
   claim(taskId: string, workerId: string): Promise<schemas.Assignment | null> {

@@ -3,7 +3,7 @@ import { EventEmitter, once } from 'node:events';
 import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { HEARTBEAT_MS, type TaskSource, type WorkerApi } from '../api/contract.js';
-import { errorToData, messageOf } from '../core/errors.js';
+import { errorToData, messageOf, StepwellError } from '../core/errors.js';
 import type { Log } from '../core/log.js';
 import { encodeEpisodes } from '../runs/episode-file.js';
 import { JobOutput } from './job-output.js';
@@ -11,6 +11,8 @@ import type { Parcel, ThreadConfig } from './messages.js';
 import { Supervisor, type Held, type Outcome } from './supervisor.js';
 
 const DRAIN_POLL_MS = 50;
+/** A take from Redis gives up after about two seconds. */
+const SUSPECT_EMPTY_TAKES = 5;
 
 export interface WorkerOptions extends Pick<
   ThreadConfig,
@@ -18,6 +20,8 @@ export interface WorkerOptions extends Pick<
 > {
   api: WorkerApi;
   tasks: TaskSource;
+  /** The cluster whose queue that is. */
+  clusterId?: string;
   scratchDir: string;
   log: Log;
   /** Throws for an environment that this worker may not load. */
@@ -48,6 +52,7 @@ export class Worker {
   readonly #drain = new AbortController();
   #servers = '';
   #waitingRank = -Infinity;
+  #emptyTakes = 0;
   #troubled = false;
 
   constructor(private readonly options: WorkerOptions) {
@@ -104,6 +109,10 @@ export class Worker {
     const { signal } = this.#drain;
     while (!this.#supervisor.wants(this.#waitingRank)) await once(this.#events, 'hungry', { signal });
     const task = await tasks.take(signal);
+    const waiting = !task && this.#waitingRank > -Infinity && !signal.aborted;
+    this.#emptyTakes = waiting ? this.#emptyTakes + 1 : 0;
+    if (this.#emptyTakes === SUSPECT_EMPTY_TAKES)
+      log.warn({}, "Tasks are waiting, but none reaches this worker. Is its --redis the scheduler's?");
     const assignment = task && !signal.aborted && (await api.claim(task.id, this.id));
     if (!assignment || signal.aborted) return;
     const { key, settings } = assignment.job;
@@ -123,13 +132,18 @@ export class Worker {
     const tasks = held.map(({ task, episodesDone }) => ({ id: task.id, episodes: episodesDone }));
     const jobs = [...this.#jobs].map(([key, { steps }]) => ({ key, steps }));
     for (const job of this.#jobs.values()) job.steps = 0;
-    const { ended, directives, servers, waitingRank } = await api.heartbeat({
+    const { clusterId, ended, directives, servers, waitingRank } = await api.heartbeat({
       workerId: this.id,
       threads,
       tasks,
       jobs,
     });
     if (this.#stop.signal.aborted) return;
+    if (clusterId !== (this.options.clusterId ?? clusterId)) {
+      return this.options.onBroken(
+        new StepwellError('The scheduler has a new data folder, and with it a new queue. Start this worker again.'),
+      );
+    }
     if (this.#troubled) log.info({}, 'In touch with the scheduler again');
     this.#troubled = false;
     this.options.onAlive?.();

@@ -12,7 +12,7 @@ const envs = folder({
   'gated.mjs': counter({
     async: true,
     top: "import { existsSync } from 'node:fs'; import { setTimeout } from 'node:timers/promises';",
-    onStep: `await setTimeout(2); while (seed < 30 && existsSync('${hold}')) await setTimeout(20);`,
+    onStep: `await setTimeout(2); while (seed < (args.held ?? 30) && existsSync('${hold}')) await setTimeout(20);`,
   }),
 });
 let cluster;
@@ -57,7 +57,7 @@ test('an evaluation overtakes a bulk job that holds every slot, which is then ca
 
 test('SIGTERM lets a worker finish its shards, and hand back those that it cannot', async () => {
   const revoked = await metric('stepwell_tasks_revoked_total');
-  const { id } = await (await post({ env: './gated.mjs', episodes: 8, numEnvs: 8 })).json();
+  const { id } = await (await post({ env: './gated.mjs', episodes: 8, numEnvs: 8, envArgs: { held: 8 } })).json();
   const held = () =>
     until(
       async () =>
@@ -74,7 +74,7 @@ test('SIGTERM lets a worker finish its shards, and hand back those that it canno
 
   writeFileSync(hold, '');
   const hasty = await cluster.startWorker(envs, '--drain', '10ms');
-  const second = await (await post({ env: './gated.mjs', episodes: 1, numEnvs: 1 })).json();
+  const second = await (await post({ env: './gated.mjs', episodes: 1, envArgs: { held: 1 } })).json();
   await until(
     async () =>
       (await cluster.get(`jobs/${second.id}`)).state === 'running' && (await metric('stepwell_tasks_waiting')) === 0,
@@ -102,6 +102,15 @@ test('a worker runs only what its operator allowed', async () => {
     ['./a/../b.ts', ['./a/*']],
   ]) {
     assert.throws(() => assertAllowed(env, patterns), /--allow/);
+  }
+});
+
+test('a job goes to the workers that may run it, whichever is asked first', async () => {
+  rmSync(hold);
+  await cluster.startWorker();
+  for (let job = 0; job < 4; job++) {
+    const { id } = await (await post({ env: './gated.mjs', episodes: 2 })).json();
+    assert.equal((await cluster.get(`jobs/${id}?waitMs=20000`)).state, 'completed');
   }
 });
 

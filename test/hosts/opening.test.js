@@ -38,6 +38,7 @@ describe('opening', { concurrency: 2 }, () => {
     ['py:./shapes.py:every_space', /must return a Gymnasium or PettingZoo environment/],
     ['py:./shapes.py:Words', /Text\. Add a wrapper/],
     ['py:os:getcwd', /only factories in its folder/, { confined: true }],
+    ['py:./imports.py:getcwd', /only what the file itself defines/, { confined: true }],
     ['py:../support.js:make', /outside this worker's folder/, { confined: true }],
     ['exec:./counter.py', /not executable/],
   ]) {

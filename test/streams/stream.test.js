@@ -156,6 +156,7 @@ test("only the learner's seats enter its data, with the rewards of their own mov
     [0, 0, 0, -1, 0],
     [0, 0, 0, 1, 0],
   ]);
+  assert.deepEqual(along(seats.o.first, 0), [0, 1, 0, 0, 0]);
   assert.deepEqual(finals(seats.o, 0), { 3: 5 });
 });
 

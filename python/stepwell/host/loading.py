@@ -35,8 +35,14 @@ def load_factory(target: list[str], args: dict[str, Any], render: bool) -> Facto
         args = {"disable_env_checker": True, **args, "id": name}
         make = gymnasium.make
     else:
-        module = _import_file(Path(name)) if kind == "file" else importlib.import_module(name)
+        module = _import_file(Path(name)) if kind.endswith("file") else importlib.import_module(name)
         make = _function_of(module, rest[0], args)
+        is_own = getattr(make, "__module__", None) == module.__name__ or rest[0] in getattr(module, "__all__", ())
+        if kind == "own-file" and not is_own:
+            # Otherwise a job could call whatever the file imports, with arguments of its choosing.
+            raise ContractError(
+                f"A worker calls only what the file itself defines or lists in __all__, and {rest[0]} is neither."
+            )
     if render and _takes_render_mode(make):
         args = {**args, "render_mode": MODE}
     # Copied, so that an instance which changes an argument does not change the next one's.

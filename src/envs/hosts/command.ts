@@ -41,12 +41,13 @@ function factoryOf(request: EnvRequest, target: string): string[] {
     const example = `py:${target.replace(/:[^/]*$/, '')}:make`;
     throw new InputError(`${request.env} does not name the function that makes the environment. Write ${example}.`);
   }
-  if (source.endsWith('.py') || source.includes('/')) return ['file', resolveEnvPath(request, source), name];
+  if (source.endsWith('.py') || source.includes('/'))
+    return [request.confined ? 'own-file' : 'file', resolveEnvPath(request, source), name];
   if (request.confined) {
     // Otherwise a job could call any installed function, with arguments of its choosing.
     throw new InputError(
       `A worker runs only factories in its folder of environments, and ${source} is not a file there. ` +
-        `Put \`from ${source} import ${name}\` in a file in the folder given to --envs, and name that file.`,
+        `Define a function that calls ${name} in a file in the folder given to --envs, and name that.`,
     );
   }
   return ['module', source, name];
