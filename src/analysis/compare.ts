@@ -61,7 +61,13 @@ export class Scores {
     const { episodes } = this.manifest.settings;
     const partial =
       ranking.some(({ iqm }) => iqm !== null) && policies.some((policy) => policy.episodes - policy.failed < episodes);
-    const verdict = `${partial ? 'On the episodes that were finished, ' : ''}${verdictOf(ranking)}`;
+    const best = contenders[ranking.findIndex(({ standing }) => standing === 'best')];
+    const unfinished = best?.scores.filter(Number.isNaN).length ?? 0;
+    const gap =
+      unfinished > 0
+        ? ` ${best!.name} itself has no result on ${whole(unfinished)} of ${whole(this.#episodes)} seeds.`
+        : '';
+    const verdict = `${partial ? 'On the episodes that were finished, ' : ''}${verdictOf(ranking)}${gap}`;
     return { verdict, caveats: this.#caveats(summary, ranking), ranking, tournament };
   }
 
@@ -80,17 +86,21 @@ export class Scores {
     const failing = policies.filter(({ failed }) => failed > 0);
     const lacking = policies.filter((policy) => policy.episodes < episodes);
     const unranked = ranking.filter(({ standing }) => standing === 'unranked');
-    const constant = episodes > 1 && policies.every(({ ci95 }) => ci95 && ci95[0] === ci95[1]);
+    const steady = policies.filter(({ ci95 }) => ci95 && ci95[0] === ci95[1]);
+    const constant = episodes > 1 && steady.length === policies.length;
     return [
       about(rejected, 'Left out, as unreadable or unfit: %.'),
       about(failing, 'Episodes failed for %. A failure has no score and costs nothing here, so weigh it yourself.'),
       about(lacking, 'Episodes have not been played for %.'),
       failing.length + lacking.length > 0 && shared,
       about(unranked, 'Too few episodes were finished to rank %.'),
+      about(
+        steady,
+        'Every return was the same for %, so the interval has no width. A rarer outcome may have been missed.',
+      ),
       constant &&
         actions === 'greedy' &&
-        'Every seed gave each policy the same return. If the environment has no randomness, that is one episode ' +
-          'played many times, and --actions sample would vary it.',
+        'If the environment has no randomness, that is one episode played many times. --actions sample would vary it.',
       this.#episodes < episodes &&
         `The ranking, interquartile means and differences are of the first ${whole(this.#episodes)} seeds.`,
     ].filter((caveat) => caveat !== false);

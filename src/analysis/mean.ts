@@ -2,6 +2,7 @@ import jStat from 'jstat';
 
 /** Beyond this many degrees of freedom the quantile is the normal one to five digits, and jStat loses its way. */
 const MAX_DEGREES = 1e6;
+const Z95 = 1.959964;
 
 export type Interval = [low: number, high: number];
 
@@ -10,12 +11,21 @@ export class Mean {
   count = 0;
   #sum = 0;
   #squares = 0;
+  #cubes = 0;
+  #lowest = { value: Infinity, count: 0 };
+  #highest = { value: -Infinity, count: 0 };
 
   add(value: number): void {
-    const before = this.value ?? value;
+    const distance = value - (this.value ?? value);
     this.#sum += value;
-    this.count++;
-    this.#squares += (value - before) * (value - this.#sum / this.count);
+    const shift = distance / ++this.count;
+    const added = distance * (distance - shift);
+    this.#cubes += shift * (added * (this.count - 2) - 3 * this.#squares);
+    this.#squares += added;
+    if (value < this.#lowest.value) this.#lowest = { value, count: 0 };
+    if (value > this.#highest.value) this.#highest = { value, count: 0 };
+    if (value === this.#lowest.value) this.#lowest.count++;
+    if (value === this.#highest.value) this.#highest.count++;
   }
 
   get value(): number | null {
@@ -24,11 +34,21 @@ export class Mean {
 
   /** The sum of squared distances from the mean. */
   get squares(): number {
-    return Math.max(0, this.#squares);
+    return this.#squares;
   }
 
+  /**
+   * Student's, unless most values are at one end, as when a task is nearly solved or nearly never. A sample with too few
+   * of the rare ones then also has too little spread, so the variance is let move with the mean, as the third moment
+   * says. For two values that is Wilson's interval.
+   */
   get ci95(): Interval | null {
-    return this.interval(0.025);
+    const { count } = this;
+    const atEnd = Math.max(this.#lowest.count, this.#highest.count);
+    if (atEnd === count || atEnd <= 0.75 * count) return this.interval(0.025);
+    const lean = (Z95 ** 2 * this.#cubes) / this.#squares / 2;
+    const margin = Math.sqrt(lean ** 2 + ((count + Z95 ** 2) * Z95 ** 2 * this.#squares) / count);
+    return [this.value! + (lean - margin) / (count + Z95 ** 2), this.value! + (lean + margin) / (count + Z95 ** 2)];
   }
 
   /** Student's interval, which misses the true mean on each side with probability `tail`. One value gives none. */
@@ -38,20 +58,28 @@ export class Mean {
 }
 
 /**
- * The mean of the middle half of the values that are not NaN, as SciPy's `trim_mean` with 0.25 gives it, and Tukey and
- * McLaughlin's 95% interval. That takes one sort, where a bootstrap takes thousands.
+ * The mean of the middle half of the values that are not NaN, as SciPy's `trim_mean` with 0.25 gives it, and a 95%
+ * interval. That takes one sort, where a bootstrap takes thousands.
  */
 export function interquartileMean(values: Float64Array): { value: number | null; ci95: Interval | null } {
   const sorted = values.toSorted();
   const count = sorted.findLastIndex((value) => !Number.isNaN(value)) + 1;
+  if (count === 0) return { value: null, ci95: null };
   const cut = Math.floor(count / 4);
-  const [middle, winsorised] = [new Mean(), new Mean()];
-  for (let index = 0; index < count; index++) {
-    const nearest = Math.min(Math.max(index, cut), count - cut - 1);
-    winsorised.add(sorted[nearest]!);
-    if (nearest === index) middle.add(sorted[index]!);
-  }
-  return { value: middle.value, ci95: studentInterval(middle.value!, winsorised.squares, middle.count, 0.025) };
+  const kept = count - 2 * cut;
+  const meanOf = (first: number, length: number, margin: number): Mean => {
+    const mean = new Mean();
+    for (let at = first; at < first + length; at++)
+      mean.add(sorted[Math.min(Math.max(at, margin), count - margin - 1)]!);
+    return mean;
+  };
+  const value = meanOf(cut, kept, 0).value!;
+  // Tukey and McLaughlin's, from the spread of the values with the outer quarters pulled in.
+  const interval = studentInterval(value, meanOf(0, count, cut).squares, kept, 0.025);
+  // That is blind to a cliff just past a quartile, as between wins and losses, so the quartiles' own error is tried too.
+  const slip = Math.floor(Z95 * Math.sqrt(count * 0.25 * 0.75));
+  const [low, high] = [meanOf(cut - slip, kept, 0).value!, meanOf(cut + slip, kept, 0).value!];
+  return { value, ci95: interval && [Math.min(interval[0], low), Math.max(interval[1], high)] };
 }
 
 function studentInterval(centre: number, squares: number, count: number, tail: number): Interval | null {

@@ -53,12 +53,15 @@ export function rank(contenders: readonly Contender[]): Ranked[] {
   });
 }
 
-/** The ranking in a sentence. */
+/** The ranking in a sentence. Only where episodes are lacking can it go in a circle, and have no best. */
 export function verdictOf(ranked: readonly Ranked[]): string {
   const named = (standing: Ranked['standing']): Ranked[] => ranked.filter((row) => row.standing === standing);
   const [[best], tied, worse] = [named('best'), named('tied'), named('worse')];
   if (!best) return 'No policy has finished an episode.';
   if (tied.length + worse.length === 0) return `${best.name} has no other policy to be compared with.`;
+  const ahead = tied.find(({ difference }) => difference!.ci95 && difference!.ci95[0] > 0);
+  if (ahead)
+    return `there is no single best: ${best.name} leads some, but trails ${ahead.name} on the seeds that they share.`;
   if (tied.length === 0) return `${best.name} is the best, with 95% confidence.`;
   const names = listOf(tied.map(({ name }) => name));
   const lead = tied.every(({ difference }) => difference!.differing === 0)

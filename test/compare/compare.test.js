@@ -85,6 +85,7 @@ test('failed and missing episodes are named, and left out of both sides of a dif
   const { summary, out } = await runJob('job.yaml', { cwd, verb: ['compare'], code: 1 });
   const { verdict, caveats, ranking } = summary.comparison;
   assert.match(verdict, /^On the episodes that were finished, random cannot be told apart from never/);
+  assert.match(verdict, /random itself has no result on 1 of 4 seeds\.$/);
   assert.match(caveats[0], /^Episodes failed for random\./);
   assert.deepEqual(ranking[1].difference, { mean: 0, ci95: [0, 0], seeds: 3, differing: 0 });
 

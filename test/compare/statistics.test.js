@@ -28,8 +28,8 @@ function shareOf(trials, happens) {
 const RETURNS = {
   normal: [() => 100 + 20 * normal(), 100, 100],
   skewed: [exponential, 1, 1.5 * (1 - Math.log(0.75)) - 0.5 * (1 - Math.log(0.25))],
-  'won or lost': [() => +(uniform() < 0.3), 0.3],
-  'two peaks': [() => (uniform() < 0.5 ? -100 : 200) + 60 * normal(), 50],
+  'won or lost': [() => +(uniform() < 0.3), 0.3, 0.1],
+  'two peaks': [() => (uniform() < 0.5 ? -100 : 200) + 60 * normal(), 50, 50],
 };
 
 for (const [name, [draw, mean, iqm]] of Object.entries(RETURNS)) {
@@ -42,7 +42,7 @@ for (const [name, [draw, mean, iqm]] of Object.entries(RETURNS)) {
       assert.ok(share >= 0.93 && share <= 0.97, `${share}`);
     };
     assertCovers(mean, meanOf);
-    if (iqm !== undefined) assertCovers(iqm, interquartileMean);
+    assertCovers(iqm, interquartileMean);
   });
 
   test(`any of several equal policies is called worse at most about 5% of the time: ${name}`, () => {
@@ -62,6 +62,29 @@ for (const [name, [draw, mean, iqm]] of Object.entries(RETURNS)) {
     }
   });
 }
+
+test('a nearly solved task gets an interval that leans towards its rare losses', () => {
+  // Wilson's for 97 of 100.
+  assert.deepEqual(
+    meanOf(sample(100, (seed) => +(seed >= 3))).ci95.map((end) => end.toFixed(4)),
+    ['0.9155', '0.9897'],
+  );
+  const share = shareOf(4000, () => {
+    const [low, high] = meanOf(sample(100, () => +(uniform() < 0.95))).ci95;
+    return low <= 0.95 && 0.95 <= high;
+  });
+  assert.ok(share >= 0.93 && share <= 0.975, `${share}`);
+});
+
+test('failures that make the lead go round in a circle leave no best', () => {
+  const thirds = [
+    [NaN, 10, 0],
+    [0, NaN, 10],
+    [10, 0, NaN],
+  ];
+  const ranked = rank(contenders(...thirds.map((scores) => sample(99, (seed) => scores[seed % 3]))));
+  assert.match(verdictOf(ranked), /^there is no single best/);
+});
 
 test('the differences from the best hold together, though the best was picked by them', () => {
   const share = shareOf(500, () => {
