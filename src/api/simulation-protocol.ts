@@ -45,7 +45,8 @@ export type ToEndpoint =
   /** All of them. Where two have the same seat, the later one plays. */
   | { type: 'learners'; learners: LearnerSpec[] }
   /** As in a training stream. */
-  | { type: 'prepare' | 'switch' | 'retire'; learner: number; hash: string; version: number }
+  | { type: 'prepare' | 'retire'; learner: number; hash: string }
+  | { type: 'switch'; learner: number; hash: string; version: number }
   /** The learner is done with these pieces. What it did is timed from now, so `startMs` is negative. */
   | { type: 'learnt'; learner: number; pieces: number[]; work: Timing[] }
   /** Answered once every episode has been committed. */

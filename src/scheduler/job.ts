@@ -27,7 +27,7 @@ export type Ending = 'completed' | 'failed' | 'cancelled' | 'rejected' | 'suspen
 /** What a job with no set number of episodes has in place of shards: a training stream, or a simulation. */
 export interface Endless {
   /** The versions that an inference server may fetch, by hash. */
-  readonly versions: ReadonlyMap<string, Weights>;
+  readonly versions: { get(hash: string): Weights | undefined };
   readonly leases?: { attach(task: TaskBody & { kind: 'lease' }, socket: Duplex, revoke: () => void): void };
   plan(probe: ProbeReport): Planner;
   explainLoss(cause: string): void;

@@ -17,6 +17,7 @@ import { newSpanIds } from '../telemetry/spans.js';
 import { createMessage, type Message } from '../wire/message.js';
 import { joinPieces, type Piece } from './join-pieces.js';
 import type { HeldEndpoint, Joined, Simulation } from './simulation.js';
+import { allOrFirstError } from './versions.js';
 
 const MAX_WORK_PER_FRAGMENT = 16;
 
@@ -90,16 +91,15 @@ export class SimulationLearner implements Joined {
       );
       if (taken !== undefined)
         throw new InputError(`${agents[taken]![0]} has a learner already. Close that one first.`);
-      const keepsASeat = (other: Joined): boolean => other.spec.seats.some((s) => !spec.seats.includes(s));
       simulation.learners = [...before, this];
       try {
         await allOrFirstError(endpoints.map((endpoint) => simulation.seat(endpoint)));
-        simulation.learners = [...before.filter(keepsASeat), this];
       } catch (error) {
         simulation.learners = before;
         await Promise.allSettled(endpoints.map((endpoint) => simulation.seat(endpoint)));
         throw error;
       }
+      simulation.dropReplaced();
       return true;
     });
     const parsed = parseAgents(simulation.settings.simulation!.agents);
@@ -128,30 +128,22 @@ export class SimulationLearner implements Joined {
     this.#deliver();
   }
 
-  /** As a training stream's: all endpoints load a version before any acts on it. */
+  /** Resolves to the new version's number once every endpoint acts on it. */
   async publish(weights: Weights): Promise<number> {
     const { spec, simulation } = this;
     const { hash } = weights;
-    await this.#withEndpoints(async (endpoints) => {
-      const askAll = (type: 'prepare' | 'switch'): Promise<boolean[]> =>
-        allOrFirstError(endpoints.map(({ line }) => line.ask({ type, learner: spec.id, hash, version: spec.version })));
-      let unused = hash;
-      simulation.versions.set(hash, weights);
-      try {
-        if (!(await askAll('prepare')).includes(true)) return false;
-        [unused, spec.hash, this.current] = [spec.hash, hash, weights];
-        spec.version++;
-        await askAll('switch');
-        return true;
-      } finally {
-        if (
-          !simulation.learners.some((learner) => learner.spec.hash === unused) &&
-          simulation.versions.delete(unused)
-        ) {
-          for (const { line } of endpoints) line.tell({ type: 'retire', learner: spec.id, hash: unused, version: 0 });
-        }
-      }
-    });
+    await this.#withEndpoints((threads) =>
+      simulation.versions.swap(spec.hash, weights, {
+        threads,
+        prepare: ({ line }) => line.ask({ type: 'prepare', learner: spec.id, hash }),
+        adopt: () => {
+          this.current = weights;
+          spec.hash = hash;
+          spec.version++;
+        },
+        switchOver: ({ line }) => line.ask({ type: 'switch', learner: spec.id, hash, version: spec.version }),
+      }),
+    );
     return spec.version;
   }
 
@@ -178,7 +170,9 @@ export class SimulationLearner implements Joined {
     const { simulation } = this;
     this.spec.left = true;
     this.#waiting = this.#taken = [];
-    void simulation.inTurn(() => Promise.allSettled(simulation.serving.map((endpoint) => simulation.seat(endpoint))));
+    void simulation.versions.inTurn(() =>
+      Promise.allSettled(simulation.serving.map((endpoint) => simulation.seat(endpoint))),
+    );
   }
 
   /** Tries `work` in its turn until it has had an endpoint to the end. */
@@ -188,7 +182,7 @@ export class SimulationLearner implements Joined {
       if (this.over) throw new StepwellError('The simulation has ended.');
       return simulation.serving.length > 0 && work(simulation.serving);
     };
-    while (!(await simulation.inTurn(attempt))) await simulation.ready();
+    while (!(await simulation.versions.inTurn(attempt))) await simulation.ready();
   }
 
   #note(name: string, durationMs: number): void {
@@ -219,10 +213,4 @@ export class SimulationLearner implements Joined {
       endpoint.line.tell({ type: 'learnt', learner: this.spec.id, pieces, work });
     }
   }
-}
-
-/** Waits for all, so that what follows a failure does not overtake the rest. */
-async function allOrFirstError<T>(promises: Promise<T>[]): Promise<T[]> {
-  await Promise.allSettled(promises);
-  return Promise.all(promises);
 }

@@ -7,11 +7,10 @@ import type { Duplex } from 'node:stream';
 import type { TaskBody } from '../api/schemas.js';
 import { BLOCK_EPISODES, type FromEndpoint, type LearnerSpec, type ToEndpoint } from '../api/simulation-protocol.js';
 import { StepwellError } from '../core/errors.js';
-import type { Settings } from '../core/job.js';
+import { modelsOf, type Settings } from '../core/job.js';
 import { MAX_SEED } from '../core/seeds.js';
 import type { Tensor } from '../core/tensors.js';
 import { openCallers } from '../envs/callers/source.js';
-import type { Weights } from '../policy/weights.js';
 import { Ledger, unplayed } from '../rollout/ledger.js';
 import { fixedPlan } from '../rollout/plan.js';
 import { decodeEpisodes } from '../runs/episode-file.js';
@@ -21,6 +20,7 @@ import type { Message } from '../wire/message.js';
 import type { Dispatch } from './dispatch.js';
 import type { Endless } from './job.js';
 import type { Planner } from './shards.js';
+import { Versions } from './versions.js';
 
 const DEFAULT_OPEN_EPISODES = 1024;
 /** How long an endpoint that is let go may take to hand in its episodes. */
@@ -52,8 +52,14 @@ export interface Joined {
 export class Simulation implements Endless, Planner {
   readonly remaining = Infinity;
   readonly leases = this;
-  /** The learners' versions that an inference server may fetch, by hash. */
-  readonly versions = new Map<string, Weights>();
+  readonly versions = new Versions(
+    (hash) => this.#plays(hash),
+    (hash) => {
+      // Any learner will do to name the device, which they all share.
+      const learner = this.learners.at(-1)!.spec.id;
+      for (const { line } of this.serving) line.tell({ type: 'retire', learner, hash });
+    },
+  );
   /** In the order in which they joined, with those that have left but whose policies still play. */
   learners: Joined[] = [];
   dispatch!: Dispatch;
@@ -61,8 +67,8 @@ export class Simulation implements Endless, Planner {
   readonly #vacant: LeaseTask[];
   readonly #leaving = new Set<Promise<unknown>>();
   readonly #changes = new EventEmitter().setMaxListeners(0);
-  /** Changes of policy and the greeting of an endpoint take turns, so that none begins on a retired version. */
-  #turn: Promise<unknown> = Promise.resolve();
+  /** The last versions of learners whose seats others have taken, and the episodes that may still be playing them. */
+  readonly #replaced = new Set<{ hash: string; episodes: Set<number> }>();
   #nextEpisode = 0;
   #losses = 0;
   #lastCause = '';
@@ -102,10 +108,17 @@ export class Simulation implements Endless, Planner {
     return least;
   }
 
-  inTurn<T>(work: () => Promise<T>): Promise<T> {
-    const done = this.#turn.then(work);
-    this.#turn = done.catch(() => undefined);
-    return done;
+  /** Forgets the learners that no new episode will meet. Call it in turn, once the endpoints have seated the last. */
+  dropReplaced(): void {
+    const seated = this.learners.filter(({ spec }, index, all) =>
+      spec.seats.some((seat) => !all.slice(index + 1).some((later) => later.spec.seats.includes(seat))),
+    );
+    for (const { spec } of this.learners.filter((learner) => !seated.includes(learner))) {
+      const episodes = new Set(this.serving.flatMap(({ unwritten }) => [...unwritten]));
+      this.#replaced.add({ hash: spec.hash, episodes });
+    }
+    this.learners = seated;
+    this.#retireReplaced();
   }
 
   /** Has an endpoint seat the learners as they now are. */
@@ -141,6 +154,20 @@ export class Simulation implements Endless, Planner {
     for (const index of this.#held.keys()) this.#letGo(index);
     this.#changes.emit('change');
     await Promise.all(this.#leaving);
+  }
+
+  #plays(hash: string): boolean {
+    const { settings, dispatch, learners } = this;
+    const own = modelsOf({ settings, policies: dispatch.job.policies });
+    return [...own, ...learners.map(({ spec }) => spec), ...this.#replaced].some((model) => model.hash === hash);
+  }
+
+  #retireReplaced(): void {
+    for (const replaced of this.#replaced) {
+      if (replaced.episodes.size > 0) continue;
+      this.#replaced.delete(replaced);
+      void this.versions.inTurn(() => this.versions.retire(replaced.hash));
+    }
   }
 
   #letGo(index: number): void {
@@ -179,7 +206,7 @@ export class Simulation implements Endless, Planner {
     const { header, tensors } = message;
     switch (header.type) {
       case 'hello':
-        return this.inTurn(async () => {
+        return this.versions.inTurn(async () => {
           this.#number(endpoint);
           if (!(await this.seat(endpoint))) return;
           endpoint.address = header;
@@ -220,7 +247,11 @@ export class Simulation implements Endless, Planner {
     if (type === 'trajectories') return job.stage(attempt, type, bytes);
     const block = decodeEpisodes(bytes);
     const count = block.seeds.length;
-    for (let episode = first; episode < first + count; episode++) unwritten.delete(episode);
+    for (let episode = first; episode < first + count; episode++) {
+      unwritten.delete(episode);
+      for (const { episodes } of this.#replaced) episodes.delete(episode);
+    }
+    this.#retireReplaced();
     const nowMs = epochMs();
     const times = { workerId: address?.local ?? '', queuedMs: nowMs, claimedMs: nowMs, receivedMs: nowMs };
     await job.commit(attempt, { policy: job.policies[0]!, first, count }, block, bytes, times);

@@ -8,6 +8,7 @@ import type { Weights } from '../policy/weights.js';
 import { createMessage, type Message } from '../wire/message.js';
 import { joinPieces, type Piece } from './join-pieces.js';
 import { StreamLeases, type HeldLease } from './stream-leases.js';
+import { Versions } from './versions.js';
 
 /** A lease that is lost this often with no fragment in between is not going to deliver. */
 const MAX_LOSSES = 5;
@@ -21,8 +22,10 @@ export interface StreamEvents {
 
 export class Stream {
   leases: StreamLeases | undefined;
-  /** The versions that an inference server may fetch, by hash. */
-  readonly versions = new Map<string, Weights>();
+  readonly versions = new Versions(
+    (hash) => hash === this.current!.hash,
+    (hash) => this.leases?.begun.forEach((lease) => lease.tell({ type: 'retire', hash })),
+  );
   #version = 0;
   #notes: string[] = [];
   #opened = false;
@@ -34,8 +37,6 @@ export class Stream {
   /** By lease. */
   readonly #blocks = new Map<number, number>();
   readonly #losses = new Map<number, number>();
-  /** Publishing and beginning a lease take turns, so that no lease begins on a version that is being retired. */
-  #turn: Promise<unknown> = Promise.resolve();
   readonly #changes = new EventEmitter();
   readonly #closed = new AbortController();
   #lastCause = '';
@@ -64,12 +65,9 @@ export class Stream {
     this.#deliver();
   }
 
-  /**
-   * Resolves to the new version's number once every lease acts on it and on nothing older. All leases load it before
-   * any switches, so a version that one of them cannot run changes nothing.
-   */
+  /** Resolves to the new version's number once every lease acts on it and on nothing older. */
   async publish(weights: Weights): Promise<number> {
-    while (!(await this.#inTurn(() => this.#swap(weights)))) {
+    while (!(await this.versions.inTurn(() => this.#swap(weights)))) {
       if (!this.leases?.begun.length) await once(this.#changes, 'begun', { signal: this.#closed.signal });
     }
     return this.#version;
@@ -91,41 +89,27 @@ export class Stream {
     return this.#asked === 0 ? -1 : this.#asked - 1 + this.settings.maxLag;
   }
 
-  /** False when there was no lease to try it on. */
-  async #swap(weights: Weights): Promise<boolean> {
-    const leases = this.leases?.begun ?? [];
+  #swap(weights: Weights): Promise<boolean> {
     const { hash } = weights;
-    const old = this.current!.hash;
-    const retire = (gone: string): void => {
-      if (gone === this.current!.hash) return;
-      this.versions.delete(gone);
-      for (const lease of leases) lease.tell({ type: 'retire', hash: gone });
-    };
-    this.versions.set(hash, weights);
-    const answers = await Promise.all(leases.map((lease) => lease.ask({ type: 'prepare', hash })));
-    const [error] = answers.flatMap((answer) => (answer?.type === 'prepared' && answer.error) || []);
-    if (error || !answers.some(Boolean)) {
-      retire(hash);
-      if (error) throw errorFromData(error);
-      return false;
-    }
-    this.current = weights;
-    const version = ++this.#version;
-    await Promise.all(leases.map((lease) => lease.ask({ type: 'switch', version, hash })));
-    retire(old);
-    return true;
-  }
-
-  #inTurn<T>(work: () => T | Promise<T>): Promise<T> {
-    const done = this.#turn.then(work);
-    this.#turn = done.catch(() => undefined);
-    return done;
+    return this.versions.swap(this.current!.hash, weights, {
+      threads: this.leases?.begun ?? [],
+      prepare: async (lease) => {
+        const answer = await lease.ask({ type: 'prepare', hash });
+        if (answer?.type === 'prepared' && answer.error) throw errorFromData(answer.error);
+        return answer !== undefined;
+      },
+      adopt: () => {
+        this.current = weights;
+        this.#version++;
+      },
+      switchOver: (lease) => lease.ask({ type: 'switch', version: this.#version, hash }),
+    });
   }
 
   #receive(lease: HeldLease, message: Message<FromLease>): void {
     const { header } = message;
     const { index } = lease.task;
-    if (header.type === 'hello') return void this.#inTurn(() => this.#begin(lease, header));
+    if (header.type === 'hello') return void this.versions.inTurn(() => this.#begin(lease, header));
     if (header.type !== 'piece') return;
     this.#blocks.set(index, header.block);
     this.#pieces.push(message as Piece);

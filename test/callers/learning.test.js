@@ -1,9 +1,13 @@
 import assert from 'node:assert/strict';
 import { join } from 'node:path';
+import { buffer } from 'node:stream/consumers';
 import { after, before, test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { explain } from '../../dist/index.js';
+import { packBundle, readBundle } from '../../dist/policy/bundle.js';
+import { Weights } from '../../dist/policy/weights.js';
 import { folder, stepwell, until } from '../support/cli.js';
+import { TOKEN } from '../support/cluster.js';
 import { node, randomTensor, value, writeModel } from '../support/onnx.js';
 import { below, named, readSpans } from '../support/spans.js';
 import { AGENT, assertRefusal, get, play, python, scaling, seen, serve } from './support.js';
@@ -69,6 +73,59 @@ test('each step is acted on by the version that learnt from the one before, and 
     /ended/,
   );
   await forB.close();
+});
+
+test('an episode outlives the learner that it began with, whose last version is then retired', async () => {
+  const policy = scaling(2);
+  const job = await server.open({ policy });
+  const bundle = await buffer(packBundle(await readBundle(policy)));
+  const isServed = async (factor) => {
+    const { hash } = Weights.of(bundle).with([
+      { name: 'scale', dtype: 'float32', shape: [1], data: scale(factor).scale },
+    ]);
+    const response = await fetch(`${server.url}/v1/policies/${hash}/bundle`, {
+      headers: { authorization: `Bearer ${TOKEN}` },
+    });
+    await response.arrayBuffer();
+    return response.ok;
+  };
+  const first = await job.learn({ policy, maxLag: 64 });
+  await first.publish(scale(4));
+  const old = await job.start();
+  await old.step(0, seen(0));
+  await first.close();
+
+  // As a restart from a checkpoint does, it passes through the weights that the first ended with.
+  const second = await job.learn({ policy, maxLag: 64 });
+  for (const factor of [4, 5]) await second.publish(scale(factor));
+  assert.deepEqual((await old.step(1, seen(1))).actions, { a: [4, 0] });
+  assert.deepEqual((await play(await job.start(), 2))[1], [5, 5]);
+  assert.equal(await isServed(4), true);
+  await old.end({ ...seen(2), terminated: true });
+  await until(async () => !(await isServed(4)), 'the version to be retired');
+  assert.equal(await isServed(5), true);
+  await second.close();
+  assert.equal((await job.close()).summary.status, 'completed');
+});
+
+test('with turns, what a waiting agent earns comes in a row that is not valid', async () => {
+  const policy = scaling(2);
+  const job = await server.open({ agents: { a: AGENT, b: AGENT }, policy });
+  const stream = await job.learn({ policy, seats: ['a'], maxLag: 64 });
+  const episode = await job.start();
+  await episode.step(0, { observations: { a: [1, 1] } });
+  await episode.step(1, { observations: { b: [2, 2] }, rewards: {} });
+  await episode.step(2, { observations: { a: [3, 3] }, rewards: { a: 5 } });
+  await episode.step(3, { observations: { b: [4, 4] }, rewards: {} });
+  await episode.end({ rewards: { a: -10 }, terminated: true });
+  const rows = [];
+  while (rows.length < 4) {
+    const { valid, reward, terminated } = (await stream.next()).columns;
+    rows.push([valid, reward, terminated].flatMap(list).join());
+  }
+  assert.deepEqual(rows, ['1,0,0', '0,5,0', '1,0,0', '0,-10,1']);
+  await stream.close();
+  await job.close();
 });
 
 test('a fragment has a column for each simulator that is ready, and waits for no other', async () => {
