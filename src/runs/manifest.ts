@@ -78,9 +78,11 @@ export function outcomeOf<S extends string>(status: S, { flawed, rejected }: Man
 }
 
 export function assertHasEpisodes(dir: string, { settings }: Manifest): void {
-  if (!settings.stream && !settings.simulation) return;
+  if (settings.stream) throw new InputError(`${dir} is a training stream, which keeps no episodes.`);
+  if (!settings.simulation) return;
   throw new InputError(
-    `${dir} is a ${settings.simulation ? 'simulation' : 'training stream'}, which keeps no episodes.`,
+    `${dir} is a simulation. Its simulators drove its episodes, so they cannot be played again or compared seed by seed. ` +
+      '"stepwell episodes" lists them.',
   );
 }
 
