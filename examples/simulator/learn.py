@@ -20,6 +20,8 @@ with stepwell.Client(scheduler) as client:
     try:
         # Each fragment is one step. The simulator's next call waits until this loop comes round again.
         for step in stream:
+            # The courier acts at every step. An agent that takes turns gets its rewards and its ending in the rows
+            # that are not valid, so it could not skip them: see "Learning from simulators" in docs/simulators.md.
             if not step.valid.item():
                 continue
             with stream.training():

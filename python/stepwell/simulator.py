@@ -17,6 +17,7 @@ import http.client
 import json
 import os
 import time
+import uuid
 from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urlsplit
@@ -68,7 +69,7 @@ class Simulator:
         while True:
             try:
                 self._worker = self._worker or self._locate()
-                return Episode(self, self._call("POST", f"{self._worker}/episodes"))
+                return Episode(self, self._start())
             except (ConnectionError, EpisodeLostError, RefusedError) as error:
                 self._worker = None
                 refused = isinstance(error, RefusedError) and error.status != 429
@@ -86,12 +87,20 @@ class Simulator:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _start(self) -> Any:
+        """Asks the same worker twice before giving up on it, as it may be only the answer that was lost."""
+        url, headers = f"{self._worker}/episodes", {"idempotency-key": uuid.uuid4().hex}
+        try:
+            return self._call("POST", url, headers=headers)
+        except ConnectionError:
+            return self._call("POST", url, headers=headers)
+
     def _send(self, episode: int, url: str, body: ByAgent, traceparent: str | None) -> Any:
         """Sends an episode's call until it is answered, or the scheduler says that the episode is lost."""
         deadline = time.monotonic() + self._timeout
         while True:
             try:
-                return self._call("POST", url, body, traceparent)
+                return self._call("POST", url, body, {"traceparent": traceparent} if traceparent else None)
             except ConnectionError:
                 if time.monotonic() > deadline:
                     raise
@@ -110,14 +119,14 @@ class Simulator:
             # The scheduler would close it before it is next needed.
             self._connections[urlsplit(self._url).netloc].close()
 
-    def _call(self, method: str, url: str, body: ByAgent | None = None, traceparent: str | None = None) -> Any:
+    def _call(self, method: str, url: str, body: ByAgent | None = None, headers: dict[str, str] | None = None) -> Any:
         scheme, origin, path, query, _ = urlsplit(url)
         if origin not in self._connections:
             kind = http.client.HTTPSConnection if scheme == "https" else http.client.HTTPConnection
             # Well within the timeout, so that there is time to ask about a worker that has gone silent.
             self._connections[origin] = kind(origin, timeout=self._timeout / 4)
         connection = self._connections[origin]
-        headers = {**self._headers, "traceparent": traceparent} if traceparent else self._headers
+        headers = {**self._headers, **(headers or {})}
         data = None if body is None else json.dumps(body, default=_plain).encode()
         try:
             connection.request(method, f"{path}?{query}" if query else path, data, headers)

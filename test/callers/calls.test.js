@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { after, before, test } from 'node:test';
 import { promisify } from 'node:util';
 import { tableFromIPC } from '@uwdata/flechette';
-import { submit } from '../../dist/index.js';
+import { compare, submit } from '../../dist/index.js';
 import { assertRefused, folder, jsonLines, ROOT, stepwell, until } from '../support/cli.js';
 import { Cluster, TOKEN } from '../support/cluster.js';
 import { AGENT, assertRefusal, call, get, open, play, scaling, seen, serve } from './support.js';
@@ -38,6 +38,9 @@ test('each agent gets the actions of its own policy, and comes and goes by itsel
   assert.deepEqual(one.actions, { b: [50, 60] });
   const left = { observations: { a: [7, 8], b: [9, 9] }, rewards: { a: 2 }, terminations: { b: true } };
   assert.deepEqual((await episode.step(2, left)).actions, { a: [14, 16] });
+  for (const late of [{ observations: { a: [0, 1] } }, { ...left, terminations: { b: true } }]) {
+    assertRefusal(await episode.step(3, { ...late, rewards: { b: 100 } }), 400, /rewards\.b is 100, but b has ended/);
+  }
   const last = await episode.step(3, { observations: { a: [0, 1] }, rewards: { a: 4 }, truncations: { a: true } });
   assert.deepEqual(last, { status: 200, step: 3, done: true, actions: {}, return: 7, length: 3 });
 
@@ -85,6 +88,7 @@ test('a bad call is refused by field, a resent one counts once, and the episode 
       '{"observations": {"a": [9, 9]}, "rewards": {"a": 1e999}, "terminations": {"a": true}}',
       /rewards\.a must be finite/,
     ],
+    [{ observations: { a: [9, 9] }, rewards: { a: 1e39 } }, /rewards\.a must be finite as a float32/],
     [{ observations: { aa: [9, 9] }, rewards }, /"aa", which is not in the job's agents\. Did you mean a\?/],
     [{ observations: { a: [9, 9] }, reward: 1 }, /"reward".*Did you mean rewards\?/],
     [{ observations: { a: [9, 9] } }, /rewards is missing/],
@@ -99,7 +103,8 @@ test('a bad call is refused by field, a resent one counts once, and the episode 
   assertRefusal(await call(`${episode.url}/step`), 404, /No route/);
 
   assert.deepEqual((await episode.step(1, `\ufeff${JSON.stringify(seen(1))}`)).actions, { a: [2, 0] });
-  assert.deepEqual((await episode.step(1, seen(1))).actions, { a: [2, 0] });
+  const reordered = { rewards, observations: { a: [1, 0] } };
+  assert.deepEqual((await episode.step(1, reordered)).actions, { a: [2, 0] });
   const ending = { ...seen(2), terminated: true };
   assert.deepEqual(await episode.end(ending), await episode.end(ending));
   assertRefusal(await episode.step(3, seen(3)), 410, /ended at step 2\. Start a new episode/);
@@ -122,6 +127,7 @@ test('an episode can be empty, cut off, given up, left to expire or open at the 
   const job = await server.open({ stepTimeout: '2s', maxSteps: 2, numEnvs: 1, record: true });
   const empty = await job.start();
   assertRefusal(await call(empty.url.replace(/\/0$/, '')), 429, /1 open episodes/);
+  assertRefusal(await empty.end({ observations: { zzz: 'x' } }), 400, /"zzz", which is not in the job's agents/);
   assert.deepEqual(await empty.end(), { status: 200, step: 0, done: true, actions: {}, return: 0, length: 0 });
 
   const long = await job.start();
@@ -162,14 +168,42 @@ test('an episode can be empty, cut off, given up, left to expire or open at the 
   assertRefusal(await get(`${job.url}/address`), 404, /No simulation .* is running/);
 });
 
-test('an action mask is kept to, and one that allows nothing fails only its episode', async () => {
-  const agents = { a: { observationSpace: AGENT.observationSpace, actionSpace: { type: 'discrete', n: 3 } } };
-  const job = await server.open({ agents, policy: 'random' });
-  const [good, bad] = [await job.start(), await job.start()];
-  const masked = (step, mask) => ({ ...seen(step), infos: { a: { action_mask: mask } } });
-  assertRefusal(await bad.step(0, masked(0, [0, 0, 0])), 410, /mask.*Start a new episode/);
-  for (let step = 0; step < 10; step++) assert.equal((await good.step(step, masked(step, [0, 0, 1]))).actions.a, 2);
+test('an action mask is kept to, and one that is misplaced or allows nothing is refused', async () => {
+  const a = { observationSpace: AGENT.observationSpace, actionSpace: { type: 'discrete', n: 3 } };
+  const job = await server.open({ agents: { a, b: a }, policy: 'random' });
+  const episode = await job.start();
+  const mask = [0, 0, 1];
+  for (let step = 0; step < 10; step++) {
+    for (const [infos, pattern] of step > 1
+      ? []
+      : [
+          [{ a: { action_mask: [0, 0, 0] } }, /action_mask of a allows no action/],
+          [{ action_mask: mask }, /infos\.action_mask is not read: a mask goes in infos\.AGENT\.action_mask/],
+          [{ actionMask: { a: mask } }, /infos\.actionMask is not read/],
+          [{ A: { action_mask: mask } }, /infos\.A\.action_mask is not read.* agents are a, b/],
+          [{ a: { action_masks: mask } }, /infos\.a\.action_masks is not read: a mask goes in infos\.a\.action_mask/],
+        ]) {
+      assertRefusal(await episode.step(step, { ...seen(step), infos }), 400, pattern);
+    }
+    // An agent that is not to act may have no legal action.
+    const infos = { a: { action_mask: mask }, b: { action_mask: [0, 0, 0] }, score: 1 };
+    assert.deepEqual((await episode.step(step, { ...seen(step), infos })).actions, { a: 2 });
+  }
+  assertRefusal(await episode.end({ rewards: { b: 100 }, terminated: true }), 400, /b has not joined/);
+  assert.equal((await episode.end({ rewards: { a: 1, b: 0 }, terminated: true })).return, 10);
   await job.close();
+});
+
+test('a start that is sent again with its key counts once', async () => {
+  const job = await server.open();
+  const { url } = await get(`${job.url}/address`);
+  const start = (key) => call(`${url}/episodes`, undefined, { headers: { 'idempotency-key': key } });
+  const [first, again, other] = [await start('one'), await start('one'), await start('two')];
+  assert.deepEqual(again, first);
+  for (const episode of [first, other]) await call(`${episode.url}/end`);
+  const { episodes, summary, out } = await job.close();
+  assert.deepEqual([summary.status, episodes.length], ['completed', 2]);
+  await assert.rejects(compare(out), /is a simulation.*"stepwell episodes" lists them/);
 });
 
 test('many simulators share batches and files, lose no step, and do not wait for one that stalls', async () => {

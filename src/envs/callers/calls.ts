@@ -1,10 +1,12 @@
 /** Reads what a simulator sends, which is what a multi-agent module returns. */
-import type { AgentSpec } from '../../core/columns.js';
+import { SlotList, type AgentSpec } from '../../core/columns.js';
+import { choicesOf } from '../../core/spaces.js';
 import { didYouMean } from '../../core/suggest.js';
+import { Masks } from '../../policy/masks.js';
 import { GroupState } from '../group-state.js';
 import { AgentResults } from '../modules/multi-agent.js';
 import { Breach } from '../modules/faults.js';
-import { endingOf } from '../modules/results.js';
+import { endingOf, maskIn } from '../modules/results.js';
 import { isRecord } from '../modules/values.js';
 import { show } from '../show.js';
 import { Refusal } from './refusal.js';
@@ -13,6 +15,8 @@ export type Body = Record<string, unknown>;
 
 const STEP_KEYS = ['observations', 'rewards', 'terminations', 'truncations', 'infos'];
 const END_KEYS = ['observations', 'rewards', 'terminated', 'truncated', 'infos'];
+/** What is surely meant as a mask, however it is spelt. */
+const MASK_KEY = /^action[ _-]?masks?$/i;
 /** A string, or a word that Python's `json` and C's `printf` write for a number that JSON does not have. */
 const NON_FINITE = /"[^"\\]*(?:\\.[^"\\]*)*"|(-?(?:nan|inf(?:inity)?))\b/gi;
 
@@ -45,11 +49,20 @@ export function resultsOf(state: GroupState): AgentResults {
 export class Rehearsal {
   readonly #state: GroupState;
   readonly #results: AgentResults;
+  readonly #names: string[];
+  readonly #masked;
+  readonly #slot = Object.assign(new SlotList(1), { count: 1 });
 
   constructor(agents: readonly AgentSpec[]) {
     // Every step counts as the last, so that what only a last step reads is tried too.
     this.#state = new GroupState(agents, 1, 1);
     this.#results = resultsOf(this.#state);
+    this.#names = agents.map(({ name }) => name);
+    this.#masked = this.#state.agents.map((agent) => ({
+      agent,
+      masks: new Masks(agent),
+      choices: agent.action.flatMap(({ field }) => choicesOf(field.space)),
+    }));
   }
 
   /**
@@ -60,8 +73,12 @@ export class Rehearsal {
   check(body: Body, ending: boolean, results: AgentResults | undefined): Body {
     try {
       if (body.observations === undefined && !ending) throw new Breach('observations is missing');
-      if (!results) return this.#checkFirst(body, ending);
-      return this.#checkLater(ending ? this.#endAll(body, results) : body, results);
+      this.#checkMaskPlaces(body.infos);
+      const result = results
+        ? this.#checkLater(ending ? this.#endAll(body, results) : body, results)
+        : this.#checkFirst(body, ending);
+      if (!ending) this.#checkMasksAllow();
+      return result;
     } catch (error) {
       throw error instanceof Breach ? new Refusal(400, `${error.message}. Nothing has changed: send it again.`) : error;
     }
@@ -73,7 +90,10 @@ export class Rehearsal {
       if (isRecord(given) && Object.values(given).every((value) => value === 0 || value === false)) continue;
       throw new Breach(`${key} is ${show(given)}, but no agent has acted yet`);
     }
-    if (!ending) this.#results.acceptReset(body, 0);
+    endingOf(body.terminated, body.truncated);
+    const { observations = {} } = body;
+    const none = isRecord(observations) && Object.keys(observations).length === 0;
+    if (!(ending && none)) this.#results.acceptReset(body, 0);
     return body;
   }
 
@@ -81,17 +101,58 @@ export class Rehearsal {
     if (body.rewards === undefined) throw new Breach('rewards is missing: give {} if no agent earned any');
     const result = { terminations: {}, ...body };
     this.#results.copyStanding(results, 0);
+    const ended = this.#state.agents.filter(({ terminated, truncated }) => terminated[0] || truncated[0]);
     this.#results.acceptStep(result, 0);
     this.#state.metrics[0] = undefined;
-    for (const { spec, reward, terminated, truncated } of this.#state.agents) {
+    const playing = results.playing(0);
+    for (const agent of this.#state.agents) {
+      const { spec, reward, terminated, truncated } = agent;
       const { name } = spec;
-      if (!Number.isFinite(reward[0])) throw new Breach(`rewards.${name} must be finite, but is ${reward[0]}`);
-      const cutOff = truncated[0] && !terminated[0] && results.playing(0).includes(name);
-      if (cutOff && (body.observations as Body)[name] === undefined) {
+      // A learner gets it as a float32.
+      if (!Number.isFinite(Math.fround(reward[0]!))) {
+        throw new Breach(`rewards.${name} must be finite as a float32, but is ${reward[0]}`);
+      }
+      const observed = (body.observations as Body)[name] !== undefined;
+      if (reward[0] !== 0 && !playing.includes(name)) {
+        const earned = `rewards.${name} is ${reward[0]}, but ${name}`;
+        if (ended.includes(agent))
+          throw new Breach(`${earned} has ended: give its last reward in the call that ends it`);
+        if (!observed) throw new Breach(`${earned} has not joined: give it an observation`);
+      }
+      if (truncated[0] && !terminated[0] && playing.includes(name) && !observed) {
         throw new Breach(`observations.${name} is missing, and a truncated agent needs its final one`);
       }
     }
     return result;
+  }
+
+  /** `infos` may hold anything, so a mask in the wrong place would be passed over, and an illegal action sent. */
+  #checkMaskPlaces(infos: unknown): void {
+    if (!isRecord(infos)) return;
+    for (const key in infos) {
+      const info = infos[key];
+      const isAgent = this.#names.includes(key);
+      if (isAgent && isRecord(info) && maskIn(info) !== undefined) continue;
+      const inner = isRecord(info) && Object.keys(info).find((name) => MASK_KEY.test(name) && info[name] !== null);
+      if (!inner && (isAgent || info === null || !MASK_KEY.test(key))) continue;
+      const name = isAgent ? key : this.#names.length === 1 ? this.#names[0]! : 'AGENT';
+      throw new Breach(
+        `infos.${key}${inner ? `.${inner}` : ''} is not read: a mask goes in infos.${name}.action_mask, ` +
+          `and the job's agents are ${this.#names.join(', ')}`,
+      );
+    }
+  }
+
+  #checkMasksAllow(): void {
+    for (const { agent, masks, choices } of this.#masked) {
+      const mask = agent.acting[0] ? masks.of(this.#slot) : undefined;
+      let at = 0;
+      if (!mask || choices.every((n) => mask.subarray(at, (at += n)).some((entry) => entry !== 0))) continue;
+      const { name } = agent.spec;
+      throw new Breach(
+        `The action_mask of ${name} allows no action: allow one, end ${name}, or leave out its observation`,
+      );
+    }
   }
 
   #endAll({ terminated, truncated, ...rest }: Body, results: AgentResults): Body {

@@ -25,6 +25,8 @@ export interface EpisodesOptions {
 export class Episodes {
   readonly #open = new Map<number, CalledEpisode>();
   readonly #over = new Map<number, CalledEpisode>();
+  readonly #byKey = new Map<string, number>();
+  readonly #keyOf = new Map<number, string>();
   readonly #numbers: EpisodeRange[] = [];
   readonly #rehearsal: Rehearsal;
   readonly #timer = setInterval(() => this.#tick(), TICK_MS);
@@ -38,9 +40,18 @@ export class Episodes {
     this.#numbers.push({ first, count });
   }
 
-  /** @throws Refusal */
-  start(): { episode: number; seed: number } {
-    const { ledger, maxOpen, seed } = this.options;
+  /** A `key` that started an episode which is still open gives that one again. @throws Refusal */
+  start(key: string | undefined): { episode: number; seed: number } {
+    const episode = (key ? this.#byKey.get(key) : undefined) ?? this.#begin();
+    if (key) {
+      this.#byKey.set(key, episode);
+      this.#keyOf.set(episode, key);
+    }
+    return { episode, seed: episodeSeed(this.options.seed, episode) };
+  }
+
+  #begin(): number {
+    const { ledger, maxOpen } = this.options;
     const numbers = this.#numbers[0];
     if (this.#closed) throw new Refusal(410, 'This worker has stopped. Ask the scheduler for an address.');
     if (!numbers) throw new Refusal(429, 'This worker is waiting for its scheduler. Try again.');
@@ -58,7 +69,7 @@ export class Episodes {
     this.#open.set(number, episode);
     ledger.open(number);
     this.options.onStart(number);
-    return { episode: number, seed: episodeSeed(seed, number) };
+    return number;
   }
 
   /** @throws Refusal */
@@ -95,6 +106,8 @@ export class Episodes {
 
   #settle(episode: CalledEpisode, block: EpisodeBlock): void {
     if (!this.#open.delete(episode.number)) return;
+    this.#byKey.delete(this.#keyOf.get(episode.number) ?? '');
+    this.#keyOf.delete(episode.number);
     this.#over.set(episode.number, episode);
     if (this.#over.size > REMEMBERED) this.#over.delete(this.#over.keys().next().value!);
     this.options.ledger.end(block);

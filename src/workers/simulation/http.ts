@@ -55,7 +55,7 @@ export async function serveSimulators({ jobId, host, token, agents, episodes }: 
       throw new Refusal(404, `No route ${method} ${url}. Under ${base} there are ${ROUTES}.`);
     }
     if (!episode) {
-      const started = episodes.start();
+      const started = episodes.start(headers['idempotency-key']?.toString());
       return respond(JSON.stringify({ url: `http://${headers.host}${url}/${started.episode}`, ...started }));
     }
     if (method === 'DELETE') return episodes.abandon(Number(episode), respond);
