@@ -108,7 +108,7 @@ test('an asynchronous two-agent environment plays two policies, in both seatings
     for (const [index, seed] of seeds.entries()) {
       const red = { return: redFactor * (2 * seed + 1), length: 2 };
       const blue = { return: blueFactor * (5 * seed + 10), length: 5 };
-      assert.deepEqual(details.get(index).agents, { red, blue });
+      assert.equal(JSON.stringify(details.get(index).agents), JSON.stringify({ red, blue }));
       assert.deepEqual([seed, lengths[index], returns[index]], [10 + index, 5, red.return + blue.return]);
     }
   }
