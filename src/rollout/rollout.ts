@@ -14,6 +14,8 @@ export interface RolloutOptions extends GroupOptions {
   plan: GroupPlan;
   /** Called after each step at which no episode waits for a slot. */
   onHungry?: () => void;
+  /** Wakes the group that was parked last, so that a few episodes at a time keep to the same few groups. */
+  lastParkedFirst?: boolean;
 }
 
 /**
@@ -132,7 +134,9 @@ export class Rollout implements Dealer {
 
   /** Sets parked and new groups to work while episodes wait. Each takes its first ones before this goes on. */
   #wake(): void {
-    for (const group of [...this.#parked]) if (!this.backlog.empty) this.#start(group);
+    const parked = [...this.#parked];
+    if (this.options.lastParkedFirst) parked.reverse();
+    for (const group of parked) if (!this.backlog.empty) this.#start(group);
     while (!this.backlog.empty && !this.#failure && this.#groups.length * this.#share < this.#slots) {
       const group = new Group(this.options.plan.slotsPerGroup, this, this.options);
       this.#groups.push(group);

@@ -157,6 +157,18 @@ test('a fragment has a column for each simulator that is ready, and waits for no
   await job.close();
 });
 
+test('after a crowd has left, a lone simulator goes on filling one fragment', async () => {
+  const job = await server.open();
+  const stream = await job.learn({ policy: scaling(2), steps: 4, maxLag: 8 });
+  const crowd = [await job.start(), await job.start(), await job.start()];
+  for (const episode of crowd) await episode.step(0, seen(0));
+  for (const episode of crowd) await episode.end({ ...seen(1), terminated: true });
+  for (let round = 0; round < 9; round++) await play(await job.start(), 1);
+  assert.deepEqual(list((await stream.next()).columns.episode), [2, 3, 4, 5]);
+  await stream.close();
+  await job.close();
+});
+
 test("a caller's trace holds its call, the training step that it waited for, and the forward pass", async () => {
   const job = await server.open();
   const stream = await job.learn({ policy: scaling(2) });

@@ -82,6 +82,8 @@ export class Endpoint {
     };
     this.rollout = new Rollout({
       ...{ source, seed, maxSteps, plan, recorder, inference: routed, isolation: probe!.isolation, attempts: 1 },
+      // A fragment that is not full waits in its group.
+      lastParkedFirst: true,
       createOutput: (group) => new SlotOutputs(group, this.#ledger.outputFor(group), this.#learnersOf),
     });
     this.#episodes = new Episodes({
