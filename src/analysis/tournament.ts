@@ -74,7 +74,8 @@ export function tournamentOf(
       for (const result of ['wins', 'draws', 'losses'] as const) total[result] += games[result];
       return games;
     });
-    const scores = sums.map((sum, episode) => sum / rivals[episode]!);
+    // A score against only some of the rivals could not be set beside another player's.
+    const scores = sums.map((sum, episode) => (rivals[episode] === models.length - 1 ? sum / rivals[episode] : NaN));
     const mean = new Mean();
     for (const score of scores) if (!Number.isNaN(score)) mean.add(score);
     const { ci95 } = mean;

@@ -76,7 +76,12 @@ export async function replay(runDir: string, options: ReplayOptions): Promise<Re
   const notes = sameEnvironment ? [] : [`The code or version of ${settings.env} has changed since the run.`];
   if (differences.length > 0) {
     if (now.device !== manifest.device) notes.push(`The run was on ${manifest.device}, and this on ${now.device}.`);
-    if (!manifest.reproducible) notes.push('The run was not reproducible.', ...manifest.notes);
+  }
+  if (!manifest.reproducible) {
+    notes.push(
+      'The run was not reproducible, so even with the same outcome these may be other steps.',
+      ...manifest.notes,
+    );
   }
   const filmed = options.gif === false ? { gif: null, notes: [] } : await film(job, replayed, dir, options);
   notes.push(...filmed.notes);
@@ -164,13 +169,20 @@ async function findBundles(models: ModelRef[], places: string[]): Promise<Bundle
   return [...found.values()];
 }
 
-/** An error's text is left out, as it holds paths and line numbers. */
+/** An error counts by its first line, without the paths and numbers that differ between machines. */
 function differencesOf(original: Episode, replayed: Episode): Difference[] {
   const fieldsOf = (episode: Episode): Map<string, unknown> =>
     new Map<string, unknown>([
       ...(['status', 'phase', 'step', 'return', 'length', 'terminated', 'truncated'] as const).map(
         (key) => [key, episode[key]] as const,
       ),
+      [
+        'error',
+        episode.error
+          ?.split('\n')[0]!
+          .replace(/^.*?: /, '')
+          .replace(/\S*\/\S*|\d+/g, '…'),
+      ],
       ...Object.entries(episode.metrics ?? {}).map(([name, value]) => [`metrics.${name}`, value] as const),
       ...Object.entries(episode.agents ?? {}).flatMap(([name, agent]) =>
         (['return', 'length'] as const).map((key) => [`agents.${name}.${key}`, agent[key]] as const),

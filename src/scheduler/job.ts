@@ -10,7 +10,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Assignment, JobStatus, ProbeReport, Submission, TaskBody } from '../api/schemas.js';
 import { describeFailure, type EpisodeBlock, type OutputKind } from '../core/episodes.js';
 import { errorToData, StepwellError } from '../core/errors.js';
-import { episodeCountOf, modelsOf, timeoutsOf, type PolicyRef, type Settings } from '../core/job.js';
+import { episodeCountOf, modelsOf, timeoutsOf, type PolicyRef, type Rejection, type Settings } from '../core/job.js';
 import type { Log } from '../core/log.js';
 import { VERSION } from '../core/version.js';
 import type { Weights } from '../policy/weights.js';
@@ -217,10 +217,16 @@ export class Job {
   #leaveOut(unfit: ProbeReport['unfit']): void {
     const errors = new Map(unfit.map(({ hash, error }) => [hash, error]));
     const { policies, rejected } = this.#manifest;
-    const more = policies.flatMap(({ name, hash }) => (errors.has(hash) ? { name, error: errors.get(hash)! } : []));
+    // A tournament's unfit player is in many pairings, and is named once.
+    const more = new Map<string, Rejection>();
+    for (const policy of policies) {
+      const error = errors.get(policy.hash);
+      const { name } = policy.pair?.find((player) => error?.startsWith(`Policy ${player.name}:`)) ?? policy;
+      if (error) more.set(name, { name, error });
+    }
     const fits = ({ hash }: PolicyRef): boolean => !errors.has(hash);
     this.policies = this.policies.filter(fits);
-    this.#manifest = { ...this.#manifest, policies: policies.filter(fits), rejected: [...rejected, ...more] };
+    this.#manifest = { ...this.#manifest, policies: policies.filter(fits), rejected: [...rejected, ...more.values()] };
   }
 
   /** The seconds since the last lap. */

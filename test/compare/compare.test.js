@@ -1,5 +1,14 @@
 import assert from 'node:assert/strict';
-import { copyFileSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import {
+  appendFileSync,
+  copyFileSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { readResults } from '../../dist/analysis/report.js';
@@ -19,6 +28,8 @@ function checkpoints(steps, files) {
 test('50 checkpoints, with twins and a corrupt one, give 4,900 results and one named failure', async () => {
   const cwd = checkpoints(Array.from({ length: 47 }, (_, index) => index + 1));
   for (const step of [48, 49]) copyFileSync(CARTPOLE_POLICY, join(cwd, `ckpt/step-${step}.onnx`));
+  // A doc string gives the twin a hash of its own, so that both are really played.
+  appendFileSync(join(cwd, 'ckpt/step-49.onnx'), Buffer.from([0x32, 0x01, 0x41]));
   writeFileSync(join(cwd, 'ckpt/step-50.onnx'), readFileSync(CARTPOLE_POLICY).subarray(0, 500));
   const job = '--env CartPole-v1 --policy ckpt --episodes 100';
   const { summary, episodes, stderr, out } = await runJob(job, { cwd, verb: ['compare'], code: 1 });

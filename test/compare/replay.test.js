@@ -126,3 +126,15 @@ for (const [env, size] of [
     assert.deepEqual([readGif(gif).size, readGif(gif).colours.length], [size, 4]);
   });
 }
+
+test('another error is no match, and a run that cannot be reproduced says so', async () => {
+  const top = "import { readFileSync } from 'node:fs';";
+  const onStep = "if (seed === 1) throw new Error(readFileSync(import.meta.dirname + '/why', 'utf8'));";
+  const source = counter({ top, onStep }).replace('[step, 0', '[Math.random(), 0');
+  const cwd = folder({ 'env.mjs': source, why: 'physics exploded' });
+  const again = await played(cwd, { env: './env.mjs', policy: 'random', episodes: 2 });
+  assert.match((await again({ episode: 0, gif: false })).notes[0], /may be other steps/);
+  writeFileSync(join(cwd, 'why'), 'no licence');
+  const { matched, differences } = await again({ episode: 1, gif: false });
+  assert.deepEqual([matched, differences.map(({ field }) => field)], [false, ['error']]);
+});

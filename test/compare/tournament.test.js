@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { copyFileSync, readdirSync, readFileSync } from 'node:fs';
+import { copyFileSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { tableFromIPC } from '@uwdata/flechette';
@@ -81,4 +81,24 @@ test("PettingZoo's tic-tac-toe plays a tournament with no illegal move, and its 
   assert.equal(games.size, 120);
   for (const squares of games.values())
     assert.ok(squares.length >= 5 && new Set(squares).size === squares.length, `${squares}`);
+});
+
+test('an unfit player is named once, and a pairing that never finishes leaves no winner', async () => {
+  const cwd = rockPaperScissors();
+  const game = readFileSync(join(cwd, 'rps.mjs'), 'utf8');
+  writeFileSync(
+    join(cwd, 'rps.mjs'),
+    game.replace('const reward', "if (left + right === 2 && left !== 1) throw new Error('no');$&"),
+  );
+  writeModel(join(cwd, 'wide.onnx'), mlp({ sizes: [5, 3] }));
+  const { summary } = await runJob('--env ./rps.mjs --policy *.onnx --episodes 5', { cwd, verb, code: 1 });
+  assert.deepEqual(
+    summary.rejected.map(({ name }) => name),
+    ['wide'],
+  );
+  assert.deepEqual(
+    summary.comparison.tournament.players.map(({ score }) => score),
+    [0.5, null, null],
+  );
+  assert.doesNotMatch(summary.comparison.verdict, /95%/);
 });

@@ -6,7 +6,7 @@ import { Masks } from '../../policy/masks.js';
 import { GroupState } from '../group-state.js';
 import { AgentResults } from '../modules/multi-agent.js';
 import { Breach } from '../modules/faults.js';
-import { endingOf, maskIn } from '../modules/results.js';
+import { endingOf } from '../modules/results.js';
 import { isRecord } from '../modules/values.js';
 import { show } from '../show.js';
 import { Refusal } from './refusal.js';
@@ -15,8 +15,6 @@ export type Body = Record<string, unknown>;
 
 const STEP_KEYS = ['observations', 'rewards', 'terminations', 'truncations', 'infos'];
 const END_KEYS = ['observations', 'rewards', 'terminated', 'truncated', 'infos'];
-/** What is surely meant as a mask, however it is spelt. */
-const MASK_KEY = /^action[ _-]?masks?$/i;
 /** A string, or a word that Python's `json` and C's `printf` write for a number that JSON does not have. */
 const NON_FINITE = /"[^"\\]*(?:\\.[^"\\]*)*"|(-?(?:nan|inf(?:inity)?))\b/gi;
 
@@ -49,7 +47,6 @@ export function resultsOf(state: GroupState): AgentResults {
 export class Rehearsal {
   readonly #state: GroupState;
   readonly #results: AgentResults;
-  readonly #names: string[];
   readonly #masked;
   readonly #slot = Object.assign(new SlotList(1), { count: 1 });
 
@@ -57,7 +54,6 @@ export class Rehearsal {
     // Every step counts as the last, so that what only a last step reads is tried too.
     this.#state = new GroupState(agents, 1, 1);
     this.#results = resultsOf(this.#state);
-    this.#names = agents.map(({ name }) => name);
     this.#masked = this.#state.agents.map((agent) => ({
       agent,
       masks: new Masks(agent),
@@ -73,7 +69,6 @@ export class Rehearsal {
   check(body: Body, ending: boolean, results: AgentResults | undefined): Body {
     try {
       if (body.observations === undefined && !ending) throw new Breach('observations is missing');
-      this.#checkMaskPlaces(body.infos);
       const result = results
         ? this.#checkLater(ending ? this.#endAll(body, results) : body, results)
         : this.#checkFirst(body, ending);
@@ -124,23 +119,6 @@ export class Rehearsal {
       }
     }
     return result;
-  }
-
-  /** `infos` may hold anything, so a mask in the wrong place would be passed over, and an illegal action sent. */
-  #checkMaskPlaces(infos: unknown): void {
-    if (!isRecord(infos)) return;
-    for (const key in infos) {
-      const info = infos[key];
-      const isAgent = this.#names.includes(key);
-      if (isAgent && isRecord(info) && maskIn(info) !== undefined) continue;
-      const inner = isRecord(info) && Object.keys(info).find((name) => MASK_KEY.test(name) && info[name] !== null);
-      if (!inner && (isAgent || info === null || !MASK_KEY.test(key))) continue;
-      const name = isAgent ? key : this.#names.length === 1 ? this.#names[0]! : 'AGENT';
-      throw new Breach(
-        `infos.${key}${inner ? `.${inner}` : ''} is not read: a mask goes in infos.${name}.action_mask, ` +
-          `and the job's agents are ${this.#names.join(', ')}`,
-      );
-    }
   }
 
   #checkMasksAllow(): void {

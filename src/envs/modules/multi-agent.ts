@@ -20,6 +20,8 @@ import { isRecord, readerOf, writerOf } from './values.js';
 
 type ByAgent = Readonly<Record<string, unknown>>;
 const NONE: ByAgent = Object.freeze(Object.create(null) as ByAgent);
+/** What is surely meant as a mask, however it is spelt. */
+const MASK_KEY = /^action[ _-]?masks?$/i;
 
 /** A module that mirrors PettingZoo's parallel API. */
 export class MultiAgent extends SlotProtocol {
@@ -133,6 +135,7 @@ export class AgentResults {
     truncations: ByAgent,
     infos: ByAgent,
   ): number {
+    this.#checkMaskPlaces(infos);
     let endings = 0;
     let anyActing = false;
     let waiting: string | undefined;
@@ -170,6 +173,23 @@ export class AgentResults {
     throw new Breach(
       `no agent is left to act, but ${waiting} has not ended: give it an observation, or set its termination or truncation`,
     );
+  }
+
+  /** `infos` may hold anything, so a mask in the wrong place would be passed over, and an illegal action chosen. */
+  #checkMaskPlaces(infos: ByAgent): void {
+    for (const key in infos) {
+      const info = infos[key];
+      const isAgent = this.#names.has(key);
+      if (isAgent && isRecord(info) && maskIn(info) !== undefined) continue;
+      const inner = isRecord(info) && Object.keys(info).find((name) => MASK_KEY.test(name) && info[name] !== null);
+      if (!inner && (isAgent || info === null || !MASK_KEY.test(key))) continue;
+      const names = [...this.#names];
+      const name = isAgent ? key : names.length === 1 ? names[0]! : 'AGENT';
+      throw new Breach(
+        `infos.${key}${inner ? `.${inner}` : ''} is not read: a mask goes in infos.${name}.action_mask, ` +
+          `and the agents are ${names.join(', ')}`,
+      );
+    }
   }
 
   #byAgent(value: unknown, what: string): ByAgent {
