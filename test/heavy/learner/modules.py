@@ -112,7 +112,7 @@ class Modules(unittest.TestCase):
             (wider, r"actor.weight as torch.float32 \[2, 8\]"),
             (diverged, "diverged"),
             (nn.Linear(4, 2), "lacks it"),
-            (module.state_dict(), "no parameter"),
+            (module.state_dict(), "the module itself"),
         ]:
             self.assertRaisesRegex(stepwell.InputError, reason, stream.publish, refused)
         self.assert_acts_as(stream, other)
