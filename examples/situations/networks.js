@@ -1,7 +1,7 @@
 /**
  * Writes the situations' networks, with seeded weights, into a folder. It needs a checkout that has been built.
  *
- *   node examples/situations/networks.js nets arena gated camera
+ *   node examples/situations/networks.js nets arena gated camera crowd
  */
 import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
@@ -51,6 +51,7 @@ const NETWORKS = {
   arena: () => mlp({ sizes: [231, 256, 256, 256, 90], activation: 'LeakyRelu' }),
   gated,
   camera,
+  crowd: () => mlp({ sizes: [16, 1024, 1024, 1024, 3] }),
   /** 300 MB, for examples/frames.ts. */
   frames: () => ({
     ...mlp({ sizes: [72960, 1024, 512, 256, 128, 3], activation: 'Relu' }),

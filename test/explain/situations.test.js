@@ -13,13 +13,13 @@ import { below, named, readSpans } from '../support/spans.js';
 import { assertNear, changeIn, explainJob } from './support.js';
 
 const nets = folder();
-const [arena, gated, camera] = ['arena', 'gated', 'camera'].map((name) => writeNetwork(nets, name));
+const [arena, gated, camera, crowd] = ['arena', 'gated', 'camera', 'crowd'].map((name) => writeNetwork(nets, name));
 const example = (name, policy, episodes) => {
   return ['--env', join(ROOT, 'examples', name), '--policy', policy, '--episodes', episodes];
 };
 
 test('the arena: a pass for each step is named as the limit, and left alone Stepwell shares passes', async () => {
-  const alone = await explainJob([...example('arena.ts', arena, 8), '--num-envs', 1]);
+  const alone = await explainJob([...example('arena.ts', arena, 20), '--num-envs', 1]);
   assert.match(alone.limit.stage, /^inference\./);
   assert.match(alone.limit.advice.join('\n'), /raise --num-envs, or leave it out/);
   assert.deepEqual([alone.batches.meanRows, alone.batches.requests], [6, alone.summary.steps]);
@@ -54,6 +54,13 @@ test('the creep: a doubling is a drift, put down to the part that grew', async (
   assert.deepEqual([kind, cause.kind], ['drift', 'environment-part']);
   assert.match(cause.evidence, /"capture"/);
   assert.ok(explained.timeline.signals.convertsLayout.includes(1));
+});
+
+test('the creep: passes that grow slower through a run are a drift, put down to their rows', async () => {
+  const explained = await explainJob(example('situations/crowd.ts', crowd, 1));
+  const { kind, cause, factor } = changeIn(explained, 'inference.forward');
+  assert.deepEqual([kind, cause.kind], ['drift', 'larger-batch']);
+  assert.ok(factor >= 1.5 && explained.batches.maxRows === 160);
 });
 
 test('the creep: passes that busy processes slow down are put down to CPU contention', async (t) => {
