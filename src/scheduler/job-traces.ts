@@ -1,6 +1,6 @@
 import type { ProbeReport } from '../api/schemas.js';
 import type { CaptureRequest, CaptureResult, KeptTrace, TelemetryReport } from '../api/telemetry.js';
-import type { PolicyRef, Settings } from '../core/job.js';
+import { modelsOf, type PolicyRef, type Settings } from '../core/job.js';
 import { InputError } from '../core/errors.js';
 import type { Log } from '../core/log.js';
 import { ATTRIBUTE, SERVICE, SPAN, type Directive } from '../core/stages.js';
@@ -49,7 +49,8 @@ export class JobTraces {
 
   noteProbe({ loads, device }: ProbeReport): void {
     const endMs = epochMs();
-    const nameOf = (hash: string): string => this.job.policies.find((policy) => policy.hash === hash)?.name ?? hash;
+    const models = modelsOf(this.job);
+    const nameOf = (hash: string): string => models.find((model) => model.hash === hash)?.name ?? hash;
     this.#timings.begin(
       loads.map(({ hash, durationMs, parts }) => ({
         policy: nameOf(hash),
