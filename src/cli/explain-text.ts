@@ -2,6 +2,7 @@
 import type { Explanation } from '../analysis/explain/types.js';
 import { STAGE } from '../core/stages.js';
 import type { Signal } from '../core/timings.js';
+import { isLoss } from '../telemetry/losses.js';
 import { counted, describeCause, duration, megabytes, percent, whole } from '../telemetry/phrases.js';
 import { plain } from './output.js';
 import { table } from './table.js';
@@ -9,11 +10,14 @@ import { table } from './table.js';
 const SLOWEST = 8;
 
 export function explanationText(explanation: Explanation, run: string): string {
-  const { limit, verdict, status, steps, seconds, changes, loads } = explanation;
-  if (!limit) return `${verdict.join('\n')}\n`;
+  const { limit, verdict, status, steps, seconds, threadSeconds, changes, loads } = explanation;
+  if (threadSeconds === 0) return `${verdict.join('\n')}\n`;
   const soFar = status === 'running' ? ' so far' : '';
   const sections = [
-    [`${counted(steps, 'step')} in ${duration(seconds * 1000)}${soFar}. ${limit.text}`, ...bullets(limit.advice)],
+    [
+      `${counted(steps, 'step')} in ${duration(seconds * 1000)}${soFar}. ${limit?.text ?? verdict[0]}`,
+      ...bullets(limit?.advice ?? []),
+    ],
     changes.length > 0 ? ['Changes', ...bullets(changes.map(({ text }) => text))] : ['No jump or drift.'],
     stageLines(explanation),
     [...batchLines(explanation), ...loads.map(loadLine), ...machineLines(explanation)],
@@ -75,7 +79,7 @@ function machineLines({ timeline: { signals } }: Explanation): string[] {
 function slowLines({ slowest, stalls }: Explanation, run: string): string[] {
   if (slowest.length === 0) return ['No step was slow.'];
   const steps = slowest
-    .slice(0, SLOWEST)
+    .filter(({ cause }, index) => index < SLOWEST || isLoss(cause))
     .flatMap(({ policy, episode, seed, step, stage, ms, usualMs, cause, url }) => [
       `- ${duration(ms)} in ${stage} (usually ${duration(usualMs)}): ${policy}, episode ${episode}, seed ${seed}, step ${step}`,
       `  ${describeCause(cause)}`,

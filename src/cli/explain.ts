@@ -51,8 +51,8 @@ export function namesJob(run: string, command: Command): boolean {
 /** Ends a run with what limited it, and with the most notable thing that happened. */
 export async function sayVerdict(dir: string): Promise<void> {
   try {
-    const { limit, verdict } = await explainFolder(dir, {});
-    if (limit) say(`${verdict.join('\n')}\n"stepwell explain" on the run folder says more.`);
+    const { threadSeconds, verdict } = await explainFolder(dir, {});
+    if (threadSeconds > 0) say(`${verdict.join('\n')}\n"stepwell explain" on the run folder says more.`);
   } catch (error) {
     // The run's result stands, and `explain` itself says what is wrong.
     if (!(error instanceof InputError)) throw error;

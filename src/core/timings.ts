@@ -16,6 +16,8 @@ export const CAUSES = [
   'queueing',
   'environment-part',
   'warm-up',
+  'timeout',
+  'crash',
   'unknown',
 ] as const;
 

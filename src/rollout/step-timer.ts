@@ -3,6 +3,7 @@ import { STAGE, type Stage } from '../core/stages.js';
 import type { Place } from '../core/timings.js';
 import type { VectorEnv } from '../envs/contract.js';
 import { FAILED, type GroupState } from '../envs/group-state.js';
+import { causeOfLoss, keptLoss } from '../telemetry/losses.js';
 import type { Meter, Watches } from '../telemetry/meter.js';
 import type { FlightRecorder } from '../telemetry/recorder.js';
 import type { Interval, StepRecord } from '../telemetry/records.js';
@@ -49,6 +50,8 @@ export class StepTimer {
   #busyMs = 0;
   #waiting = false;
   #first = true;
+  /** The slot whose call in this step never returned. */
+  #lostSlot = -1;
   #tracing = false;
   #policy = '';
   #host: { queue: RunQueue; ranMs: number; delayMs: number; measuredMs: number } | undefined;
@@ -95,6 +98,7 @@ export class StepTimer {
       this.#resetStartMs[slot] = state.clock?.startMs[slot] ?? startMs;
       this.#resetEndMs[slot] = state.clock?.endMs[slot] ?? endMs;
     }
+    if (this.#keepLoss('reset', startMs, endMs) >= 0) this.#stages.reset.see(endMs - startMs, 1);
   }
 
   notePacked(packMs: number): void {
@@ -155,6 +159,7 @@ export class StepTimer {
     if (lineup.name !== this.#policy) recorder.notePolicy((this.#policy = lineup.name));
     this.#noteCall(this.#stages.sample, this.#stages.env, envMs, endMs);
     this.#tracing = recorder.tracing(endMs);
+    this.#lostSlot = this.#keepLoss('step', envMs, endMs);
     this.#watchSharedStages();
     this.#watchEnvironments();
     if (recorder.wantsBaseline) {
@@ -217,6 +222,19 @@ export class StepTimer {
     this.#meter.worked(watch, endMs);
   }
 
+  /** Keeps the first call that timed out or took its host down, which wrote no clock. Gives its slot, or -1. */
+  #keepLoss(phase: 'reset' | 'step', startMs: number, endMs: number): number {
+    const { ended, faults } = this.group.state;
+    for (let slot = -1; (slot = ended.indexOf(FAILED, slot + 1)) >= 0;) {
+      const { kind, message: error } = faults[slot]!;
+      if (kind !== 'fatal' || !causeOfLoss(error) || !this.group.shardOf[slot]) continue;
+      const record = phase === 'step' ? this.#describe(slot) : { ...this.#identify(slot), requests: [] };
+      this.recorder.lose(keptLoss({ ...record, error }, phase, interval(startMs, endMs)));
+      return slot;
+    }
+    return -1;
+  }
+
   #watchHost(nowMs: number): void {
     const { env } = this.group;
     if (env.pid === undefined) return;
@@ -277,10 +295,12 @@ export class StepTimer {
       const slot = fresh.slots[index]!;
       this.#show(reset, this.#resetStartMs[slot]!, this.#resetEndMs[slot]!, clock ? 1 : fresh.count, slot);
     }
-    if (!clock) this.#show(env, this.#envMs, this.#endMs, running.count, running.slots[0]!);
+    if (!clock && this.#lostSlot >= 0) env.see(this.#endMs - this.#envMs, running.count);
+    else if (!clock) this.#show(env, this.#envMs, this.#endMs, running.count, running.slots[0]!);
     for (let index = 0; clock && index < running.count; index++) {
       const slot = running.slots[index]!;
-      this.#show(env, clock.startMs[slot]!, clock.endMs[slot]!, 1, slot);
+      if (slot === this.#lostSlot) env.see(this.#endMs - this.#envMs, 1);
+      else this.#show(env, clock.startMs[slot]!, clock.endMs[slot]!, 1, slot);
     }
     for (let index = 0; parts && index < running.count; index++) {
       const timed = parts[running.slots[index]!];
@@ -315,20 +335,28 @@ export class StepTimer {
     return Math.max(0, outsideMs - this.#busyMs, Math.min(outsideMs, this.#sendingMs));
   }
 
+  #identify(slot: number): Omit<StepRecord, 'requests'> {
+    const { state, shardOf, castOf } = this.group;
+    const episode = state.episode[slot]!;
+    return {
+      ticket: state.ticket[slot]!,
+      policy: castOf[slot]!.lineup.name,
+      episode,
+      seed: state.seed[slot]!,
+      step: state.step[slot]!,
+      attempt: shardOf[slot]!.attemptOf(episode),
+    };
+  }
+
   #describe(slot: number): StepRecord {
-    const { state, shardOf, castOf, running } = this.group;
+    const { state, castOf, running } = this.group;
     const cast = castOf[slot]!;
     const episode = state.episode[slot]!;
     const teams = cast.teams.filter(({ reply, members }) => reply && members.some(({ acting }) => acting.has(slot)));
     // A failed step may never have written its clock.
     const clock = state.clock && state.clock.startMs[slot]! >= this.#sampleMs ? state.clock : undefined;
     return {
-      ticket: state.ticket[slot]!,
-      policy: cast.lineup.name,
-      episode,
-      seed: state.seed[slot]!,
-      step: state.step[slot]!,
-      attempt: shardOf[slot]!.attemptOf(episode),
+      ...this.#identify(slot),
       groupSize: running.count,
       reset: state.step[slot] === 0 ? interval(this.#resetStartMs[slot]!, this.#resetEndMs[slot]!) : undefined,
       pack: interval(this.#packMs, this.#packedMs),

@@ -8,6 +8,7 @@ import {
   type ThreadTimings,
   type Timings,
 } from '../core/timings.js';
+import { isLoss } from './losses.js';
 import { addTotals, emptyTotals, mergePoints, thinOut } from './points.js';
 import { epochMs } from './span-tree.js';
 
@@ -16,7 +17,7 @@ const OWN_SERIES = 8;
 const POINTS = 160;
 /** Workers beyond this many are added to the last. */
 const MAX_WORKERS = 500;
-const SLOWEST = { notable: 20, routine: 5 };
+const SLOWEST = { notable: 20, routine: 5, lost: 5 };
 /** Warm-up is listed only where it is the environment's, and this long. */
 const LONG_FIRST_RESET_MS = 100;
 /** A worker's clock that is nearer than this is taken to be right, since reports take a while to come. */
@@ -105,6 +106,6 @@ export class JobTimings {
       .filter(
         ({ cause, stage, ms }) => cause.kind !== 'warm-up' || (stage === STAGE.reset && ms >= LONG_FIRST_RESET_MS),
       )
-      .filter(({ routine }) => left[routine ? 'routine' : 'notable']-- > 0);
+      .filter(({ routine, cause }) => left[isLoss(cause) ? 'lost' : routine ? 'routine' : 'notable']-- > 0);
   }
 }

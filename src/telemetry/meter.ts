@@ -120,6 +120,11 @@ export class Meter {
     return place === 'inference' ? this.servers.machine : this.#machine.read(performance.now());
   }
 
+  /** Makes sure that there will be a point, even if no step follows. */
+  open(policy: string, episode: number, step: number): void {
+    this.#first ??= { policy, episode, step };
+  }
+
   /** A group has taken a step, the first of whose `count` environments is named. True when it ended a point. */
   stepped(policy: string, episode: number, step: number, count: number): boolean {
     const first = (this.#first ??= { policy, episode, step });

@@ -33,6 +33,7 @@ export class FlightRecorder {
   #capture: (Directive & { untilMs: number }) | undefined;
   /** Failed and baseline steps, which wait for the window's end in case they were also slow. */
   #sampled: KeptStep[] = [];
+  #lost: KeptStep[] = [];
   #traced: KeptStep[] = [];
   #delivered: Promise<unknown> = Promise.resolve();
 
@@ -73,6 +74,12 @@ export class FlightRecorder {
     if (!record.traced && this.#sampled.length <= EXAMINED_PER_WINDOW) this.#sampled.push({ ...record, reason });
   }
 
+  /** Keeps a step whose call never returned. */
+  lose(step: KeptStep): void {
+    this.#lost.push(step);
+    this.meter.open(step.policy, step.episode, step.step);
+  }
+
   /** A policy's steps are not outliers for being slower than the last one's. */
   notePolicy(name: string): void {
     if (this.#policies.has(name)) return;
@@ -95,7 +102,9 @@ export class FlightRecorder {
     const totals: Totals = { durations: {}, batchRows: this.meter.batchRows.take(), stalls: {} };
     // A step kept for several reasons has one trace: that of its slowest stage, which is set last.
     const unique = new Map<string, KeptStep>();
-    for (const step of [...this.#sampled.splice(0), ...this.#judge(totals)]) {
+    const lost = this.#lost.splice(0);
+    for (const { blame } of lost) addRatio(totals.stalls, blame!.cause.kind, blame!.ms);
+    for (const step of [...this.#sampled.splice(0), ...this.#judge(totals), ...lost.slice(0, EXAMINED_PER_WINDOW)]) {
       unique.set(`${step.ticket} ${step.episode} ${step.attempt} ${step.step}`, step);
     }
     this.wantsBaseline = true;

@@ -26,13 +26,14 @@ export interface StepRecord {
   seed: number;
   step: number;
   attempt: number;
-  groupSize: number;
+  /** This and the stages are missing from a step that never got so far, or whose thread died with what it knew. */
+  groupSize?: number;
   /** Of an episode's first step only. */
   reset?: Interval;
-  pack: Interval;
+  pack?: Interval;
   requests: (Interval & { hash: string; batch: Batch })[];
-  sample: Interval;
-  env: Interval;
+  sample?: Interval;
+  env?: Interval;
   parts?: Parts;
   /** Of a step that a simulator asked for. Its times count from the epoch too. */
   call?: Call;

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { ATTRIBUTE, SERVICE, SPAN, STAGE } from '../core/stages.js';
 import { callSpans } from './call-trace.js';
-import { MAX_PARTS, partName, type KeptStep } from './records.js';
+import { MAX_PARTS, partName, type Interval, type KeptStep, type Parts } from './records.js';
 import type { SpanIds, SpanTree } from './span-tree.js';
 
 /** A shorter wait is the loop's own bookkeeping, and gets no span. */
@@ -17,10 +17,10 @@ export interface StepContext {
 export function stepTrace(kept: KeptStep, { jobId, jobTrace, workerId }: StepContext): SpanTree & { ids: SpanIds } {
   const own: SpanTree[] = [
     ...(kept.reset ? [{ name: STAGE.reset, ...kept.reset }] : []),
-    { name: STAGE.pack, ...kept.pack },
+    ...(kept.pack ? [{ name: STAGE.pack, ...kept.pack }] : []),
     ...kept.requests.map(requestSpan),
-    { name: STAGE.sample, ...kept.sample },
-    { name: STAGE.env, ...kept.env, children: partSpans(kept) },
+    ...(kept.sample ? [{ name: STAGE.sample, ...kept.sample }] : []),
+    ...(kept.env ? [{ name: STAGE.env, ...kept.env, children: partSpans(kept.env, kept.parts) }] : []),
   ];
   const stages = kept.call ? callSpans(kept.call, own) : own;
   const parent = kept.call?.parent;
@@ -34,7 +34,7 @@ export function stepTrace(kept: KeptStep, { jobId, jobTrace, workerId }: StepCon
     endMs = Math.max(endMs, stage.endMs);
   }
   // A step that is traced at once may be found slow later, and must then be known by the same id.
-  const identity = [jobTrace.traceId, workerId, kept.policy, kept.episode, kept.step, kept.pack.startMs].join();
+  const identity = [jobTrace.traceId, workerId, kept.policy, kept.episode, kept.step, own[0]!.startMs].join();
   const digest = createHash('sha256').update(identity).digest('hex');
   return {
     ids: { traceId: parent?.traceId ?? digest.slice(0, 32), spanId: digest.slice(32, 48) },
@@ -64,7 +64,7 @@ export function stepTrace(kept: KeptStep, { jobId, jobTrace, workerId }: StepCon
 }
 
 /** An environment reports only how long its parts took, so they are laid end to end. */
-function partSpans({ parts = {}, env }: KeptStep): SpanTree[] {
+function partSpans(env: Interval, parts: Parts = {}): SpanTree[] {
   let endMs = env.startMs;
   return Object.entries(parts)
     .slice(0, MAX_PARTS)

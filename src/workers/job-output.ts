@@ -2,11 +2,15 @@ import type { WorkerApi } from '../api/contract.js';
 import type { Assignment } from '../api/schemas.js';
 import type { TelemetryReport } from '../api/telemetry.js';
 import type { Log } from '../core/log.js';
+import { episodeSeed } from '../core/seeds.js';
+import type { Strike } from '../rollout/backlog.js';
 import { Collector } from '../telemetry/collector.js';
-import type { Delivery } from '../telemetry/records.js';
+import { deliveryOfDeath, isLoss } from '../telemetry/losses.js';
+import type { Delivery, Interval } from '../telemetry/records.js';
 import { epochMs, plainSpan } from '../telemetry/span-tree.js';
 import { buildSpans, toJsonLine } from '../telemetry/spans.js';
 import { stepTrace, type StepContext } from '../telemetry/step-trace.js';
+import type { Held } from './supervisor.js';
 
 type Spans = ReturnType<typeof buildSpans>;
 
@@ -14,6 +18,7 @@ type Spans = ReturnType<typeof buildSpans>;
 export class JobOutput {
   /** Steps taken since the last heartbeat. */
   steps = 0;
+  deathsDelivered: Promise<unknown> = Promise.resolve();
   readonly #job: Assignment['job'];
   readonly #context: StepContext;
   readonly #collector: Collector | undefined;
@@ -34,6 +39,18 @@ export class JobOutput {
   deliver(delivery: Delivery, taskId: string | undefined): Promise<void> {
     const delivered = this.#last.then(() => this.#send(delivery, taskId));
     this.#last = delivered.catch(() => undefined);
+    return delivered;
+  }
+
+  /** Accounts for a call whose thread died in it, and its recorder with it. */
+  deliverDeath({ task, job, thread = 0, ticket, reruns }: Held, strike: Strike, call: Interval): Promise<void> {
+    if (job.settings.trace === 'off' || task.kind === 'probe') return Promise.resolve();
+    const { episode, step, phase, message: error } = strike;
+    const { name: policy } = task.kind === 'shard' ? task.policy : job.policies[0]!;
+    const seed = job.settings.seeds?.[episode] ?? episodeSeed(job.settings.seed, episode);
+    const record = { ticket, policy, episode, seed, step, attempt: reruns, requests: [], error };
+    const delivered = this.deliver(deliveryOfDeath(thread, record, phase === 'step' ? phase : 'reset', call), task.id);
+    this.deathsDelivered = this.#last;
     return delivered;
   }
 
@@ -61,7 +78,7 @@ export class JobOutput {
       if (reason === 'all') staged.push(...spans);
       else if (reason === 'requested') report.captured.push(toJsonLine(spans));
       else {
-        const kind = blame?.routine ? 'routine' : (blame?.stage ?? reason);
+        const kind = blame?.routine ? 'routine' : blame && isLoss(blame.cause) ? 'lost' : (blame?.stage ?? reason);
         const rank = blame?.ms ?? (reason === 'caller' ? tree.endMs - tree.startMs : Math.random());
         report.traces.push({ kind, rank, line: toJsonLine(spans) });
       }

@@ -11,7 +11,7 @@ import type { ErrorData } from '../core/errors.js';
 import type { Directive } from '../core/stages.js';
 import type { Strike } from '../rollout/backlog.js';
 import type { CheckReport } from '../rollout/check.js';
-import type { Delivery } from '../telemetry/records.js';
+import type { Delivery, Interval } from '../telemetry/records.js';
 
 /** How often a thread reports, which also tells the watchdog that it is not blocked. */
 export const REPORT_MS = 250;
@@ -71,6 +71,8 @@ export interface Death {
   cause: string;
   detail?: string;
   position?: Position;
+  /** When that call began, as nearly as is known, and when it was given up. */
+  call?: Interval;
   /** The thread could not be ended, as it is in native code. Only the end of its process will do. */
   stuck?: boolean;
 }

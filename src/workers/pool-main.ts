@@ -5,6 +5,7 @@ import { Piscina } from 'piscina';
 import { Cursor } from '../core/cursor.js';
 import { messageOf } from '../core/errors.js';
 import { TICK_MS } from '../core/ticks.js';
+import { epochMs } from '../telemetry/span-tree.js';
 import type { Death, FromPool, FromThread, ThreadConfig, ToPool } from './messages.js';
 import type { ThreadTask } from './thread.js';
 import { Watchdog } from './watchdog.js';
@@ -60,13 +61,14 @@ async function runThread(config: ThreadConfig): Promise<void> {
   } catch (error) {
     clearInterval(timer);
     threads.delete(config.index);
+    const startMs = epochMs() - watchdog.callMs;
     const ended = await Promise.race([closed, new Promise((resolve) => setTimeout(resolve, TERMINATE_MS))]);
     const crash = {
       cause: `ended its thread (${messageOf(error)})`,
       detail: userStack(error),
       position: cursor.read(),
     };
-    send({ type: 'died', ...(hang ?? crash), stuck: !ended });
+    send({ type: 'died', ...(hang ?? crash), call: { startMs, endMs: epochMs() }, stuck: !ended });
   } finally {
     clearInterval(timer);
   }

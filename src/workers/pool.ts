@@ -1,7 +1,8 @@
-import { readFileSync, rmSync } from 'node:fs';
+import { readFileSync, rmSync, statSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Cursor, type Position } from '../core/cursor.js';
+import { Cursor } from '../core/cursor.js';
 import { forkModule, type Child } from '../processes/child.js';
+import { epochMs } from '../telemetry/span-tree.js';
 import type { Death, FromPool, FromThread, ThreadConfig, ToPool, ToThread } from './messages.js';
 
 /** How long environments get to close before their process is killed. */
@@ -46,7 +47,7 @@ export class Pool {
     void this.#child.exited.then(({ cause, tail }) => {
       if (this.#ending) return;
       const death = { cause: `took down its process, which ${cause}`, detail: tail || undefined };
-      events.death(undefined, { type: 'died', ...death, position: readJournal(config.journal) });
+      events.death(undefined, { type: 'died', ...death, ...readJournal(config.journal) });
     });
     for (let thread = 0; thread < config.threads; thread++) this.spawn(thread);
   }
@@ -83,10 +84,14 @@ export class Pool {
   }
 }
 
-function readJournal(path: string | undefined): Position | undefined {
+/** The journal was last written as the call began. */
+function readJournal(path: string | undefined): Pick<Death, 'position' | 'call'> | undefined {
   try {
     const bytes = new Uint8Array(readFileSync(path!));
-    return bytes.length === Cursor.BYTES ? new Cursor(bytes.buffer).read() : undefined;
+    if (bytes.length !== Cursor.BYTES) return undefined;
+    const endMs = epochMs();
+    const startMs = endMs - Math.max(0, Date.now() - statSync(path!).mtimeMs);
+    return { position: new Cursor(bytes.buffer).read(), call: { startMs, endMs } };
   } catch {
     return undefined;
   }

@@ -12,6 +12,8 @@ import type { Assignment } from '../api/schemas.js';
 import { CLOSING } from '../core/cursor.js';
 import { StepwellError } from '../core/errors.js';
 import type { Log } from '../core/log.js';
+import type { Strike } from '../rollout/backlog.js';
+import type { Interval } from '../telemetry/records.js';
 import type { Death, FromThread, Parcel, ThreadConfig, ToThread, Work } from './messages.js';
 import { Pool, type PoolEvents } from './pool.js';
 
@@ -32,6 +34,8 @@ export interface SupervisorEvents extends Pick<PoolEvents, 'output'> {
   stepped(jobKey: string, steps: number): void;
   /** Resolves when the thread may go on. */
   deliver(jobKey: string, parcel: Parcel, held: Held | undefined): Promise<void>;
+  /** An episode's call has taken down the thread that it was on. */
+  struck(held: Held, strike: Strike, call: Interval): void;
   finished(held: Held, outcome: Outcome): void;
   /** No thread can be started at all. */
   broken(error: Error): void;
@@ -177,7 +181,7 @@ export class Supervisor {
   }
 
   /** Charges the episode that the cursor names, or the start-up. False when there is no telling which it was. */
-  #charge(affected: Held[], { position, cause, detail }: Death): boolean {
+  #charge(affected: Held[], { position, call, cause, detail }: Death): boolean {
     if (position?.inside && position.ticket === CLOSING) {
       this.log.warn({}, `In close, the environment ${cause}. It will not be closed again.`);
       for (const { job } of affected) this.#unclosable.add(job.key);
@@ -188,9 +192,11 @@ export class Supervisor {
     const named = affected.find(({ ticket }) => ticket === position?.ticket);
     const { episode, phase, step } = named && position ? position : { episode: -1, phase: 'start' as const, step: 0 };
     const held = named ?? affected.at(-1)!;
-    held.strikes.push({ episode, phase, step, message: `The environment ${cause}.`, detail });
+    const strike = { episode, phase, step, message: `The environment ${cause}.`, detail };
+    held.strikes.push(strike);
+    if (episode >= 0 && call) this.events.struck(held, strike, call);
     if (episode >= 0) this.log.warn({ job: held.task.jobId, episode, phase, step }, `The environment ${cause}.`);
-    if (held.strikes.filter((strike) => strike.episode < 0).length > 1) {
+    if (held.strikes.filter((one) => one.episode < 0).length > 1) {
       const message = `${held.job.settings.env} could not be started: it ${cause}.${detail ? `\n${detail}` : ''}`;
       this.#finish(held, { type: 'refused', ticket: held.ticket, error: { kind: 'input', message } });
     }

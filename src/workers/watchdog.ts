@@ -12,6 +12,7 @@ export class Watchdog {
   #latest: Timeouts | undefined;
   #calls = 0;
   #ticks = 0;
+  #sinceMs = 0;
 
   constructor(private readonly cursor: Cursor) {}
 
@@ -28,10 +29,16 @@ export class Watchdog {
     this.#ticks = 0;
   }
 
+  /** How long the thread has been in its last call, short by up to a tick. */
+  get callMs(): number {
+    return this.cursor.read().calls === this.#calls ? performance.now() - this.#sinceMs : 0;
+  }
+
   /** Returns the call that is overdue, if there is one. */
   tick(): { position: Position; timeoutMs: number } | undefined {
     const position = this.cursor.read();
     this.#ticks = position.calls === this.#calls ? this.#ticks + 1 : 0;
+    if (position.calls !== this.#calls) this.#sinceMs = performance.now();
     this.#calls = position.calls;
     const closing = position.inside && position.ticket === CLOSING;
     const timeoutMs = closing

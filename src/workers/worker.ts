@@ -68,6 +68,11 @@ export class Worker {
           if (job) job.steps += steps;
         },
         deliver: (jobKey, parcel, held) => this.#deliver(jobKey, parcel, held),
+        struck: (held, strike, call) =>
+          void this.#jobs
+            .get(held.job.key)
+            ?.deliverDeath(held, strike, call)
+            .catch((error: unknown) => this.#complain(error)),
         finished: (held, outcome) => void this.#handIn(held, outcome),
         broken: (error) => options.onBroken(error),
       },
@@ -173,6 +178,8 @@ export class Worker {
     if (this.#lost.has(held)) return;
     this.#landing.add(held);
     try {
+      // A commit may end the job, after which the scheduler takes no more traces.
+      await this.#jobs.get(held.job.key)?.deathsDelivered;
       if (outcome.type === 'played') await api.commit(held.task.id, encodeEpisodes(outcome.block));
       else if (outcome.type === 'probed') await api.reportProbe(held.task.id, outcome.report);
       else if (outcome.type === 'refused') await api.refuse(held.task.id, outcome.error);

@@ -57,6 +57,14 @@ test('packing that limits a run is called a layout conversion only where it is o
   assert.doesNotMatch(adviceOf({}).join(), /layout/);
 });
 
+test('a request that limits a run calls for more rows only while passes are small', () => {
+  const adviceOf = (batchRows) =>
+    findLimit({ manifest: { settings: {} }, total: point('inference.request', 5, { batchRows }), durations: {} })
+      .advice;
+  assert.match(adviceOf(6)[0], /raise --num-envs/);
+  assert.match(adviceOf(3000)[0], /3,000 rows already.*use more cores/);
+});
+
 for (const [version, groups, stat] of [
   [1, '4:memory:/x\n2:cpu,cpuacct:/pod/box\n0::/\n', 'sys/fs/cgroup/cpu/pod/cpu.stat'],
   [2, '0::/pod/box\n', 'sys/fs/cgroup/pod/box/cpu.stat'],

@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { before, test } from 'node:test';
+import { rockPaperScissors } from '../compare/games.js';
 import { assertRefused, CARTPOLE_POLICY, folder, stepwell } from '../support/cli.js';
 import { freePort } from '../support/cluster.js';
 import { counter } from '../support/modules.js';
@@ -147,4 +148,22 @@ test('bad input is refused, and an untimed run says so', async () => {
   ]) {
     assertRefused(await stepwell(args), pattern);
   }
+});
+
+test('a run too short to judge says so, and gives its times but no limit', async () => {
+  const { limit, verdict, stderr, out } = await explainJob(
+    '--env CartPole-v1 --policy random --episodes 1 --threads 1',
+  );
+  assert.equal(limit, null);
+  assert.match(verdict[0], /^The run is too short to say what limits it/);
+  assert.ok(stderr.includes(verdict[0]));
+  const { stdout } = await stepwell(['explain', out]);
+  assert.match(stdout, /too short[^]*^env\.step /m);
+  assert.doesNotMatch(stdout + stderr, /limits throughput/);
+});
+
+test("an opponent's load has its name", async () => {
+  const job = '--env ./rps.mjs --policy paper.onnx --opponent right=rock.onnx --episodes 2';
+  const { loads } = await explainJob(job, { cwd: rockPaperScissors() });
+  assert.deepEqual(loads.map(({ policy }) => policy).sort(), ['paper', 'rock']);
 });

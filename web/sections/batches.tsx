@@ -6,8 +6,8 @@ import { figure, stageColour } from '../format.js';
 import { Histogram } from '../histogram.js';
 import { Empty, Section } from '../parts.js';
 
-export function Batches({ explanation: { batches, limit } }: Report) {
-  if (!limit) return null;
+export function Batches({ explanation: { batches, threadSeconds } }: Report) {
+  if (threadSeconds === 0) return null;
   const bins = batches ? everyPower(batches) : [];
   return (
     <Section title="Batch sizes" hint="share of requests, by rows in the pass" columns={1}>

@@ -19,8 +19,8 @@ const DRAWN_SHARE = 0.1;
 const MIN_SECONDS = 0.5;
 
 export function OverTime({ explanation }: Report) {
-  const { timeline, changes, seconds, limit, status } = explanation;
-  if (!limit) return null;
+  const { timeline, changes, seconds, threadSeconds, status } = explanation;
+  if (threadSeconds === 0) return null;
   if (seconds < MIN_SECONDS && changes.length === 0) {
     return (
       <Section title="Over time">

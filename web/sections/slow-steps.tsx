@@ -15,7 +15,7 @@ const COLUMNS: Column<SlowStep>[] = [
   { head: 'at', cell: ({ atSeconds }) => `${atSeconds.toFixed(2)} s` },
 ];
 
-export function SlowSteps({ results: { settings }, explanation: { slowest, stalls, limit } }: Report) {
+export function SlowSteps({ results: { settings }, explanation: { slowest, stalls, threadSeconds } }: Report) {
   // The step itself is held, since on a running job slower ones may push it off the list while it is being read.
   const [picked, choose] = useState<SlowStep>();
   const chosen =
@@ -27,7 +27,7 @@ export function SlowSteps({ results: { settings }, explanation: { slowest, stall
       </Section>
     );
   }
-  if (!limit) return null;
+  if (threadSeconds === 0) return null;
   const lost = stalls.map(
     ({ cause, count, seconds }) => `${cause} ${duration(seconds * 1000)} in ${counted(count, 'step')}`,
   );

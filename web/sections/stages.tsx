@@ -13,8 +13,8 @@ interface Row {
 
 const PERCENTILES = { median: 'p50Ms', p90: 'p90Ms', p99: 'p99Ms', max: 'maxMs' } as const;
 
-export function Stages({ explanation: { stages, durations, threadSeconds, limit } }: Report) {
-  if (!limit) return null;
+export function Stages({ explanation: { stages, durations, threadSeconds } }: Report) {
+  if (threadSeconds === 0) return null;
   const partsOf = (stage: string) => Object.keys(durations).filter((name) => name.startsWith(`${stage}.`));
   const seconds: Record<string, number> = stages;
   const names = new Set([

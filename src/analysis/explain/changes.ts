@@ -42,7 +42,9 @@ interface Finding extends Omit<Change, 'text'> {
 }
 
 export function findChanges(series: Timings['series']): Change[] {
-  const findings = series.flatMap(({ worker, points }) => {
+  const findings = series.flatMap(({ worker, points: all }) => {
+    // The call that a thread died in is a point with no steps.
+    const points = all.filter(({ steps }) => steps > 0);
     const policies = [...new Set(points.map(({ policy }) => policy))];
     // Steps of several policies in one point cannot be compared with any others.
     const pure = policies.filter(Boolean).map((policy) => points.filter((point) => point.policy === policy));

@@ -10,8 +10,8 @@ import type { Durations, Limit } from './types.js';
 const INFERENCE: Stage[] = [STAGE.forward, STAGE.queue, STAGE.request];
 /** Below this, much of a pass is the same whatever its rows. */
 const SMALL_BATCH_ROWS = 32;
-/** So much of a run is warm-up. */
-const SHORT_RUN_MS = 100;
+/** From this many rows on, the trip costs little beside the work that they bring. */
+const LARGE_BATCH_ROWS = 1024;
 const CONTENDED_SHARE = 0.5;
 /** A stage beside the limit is mentioned from this share on. */
 const NOTABLE_SHARE = 0.15;
@@ -20,12 +20,14 @@ interface Facts {
   manifest: Manifest;
   total: Point;
   durations: Record<string, Durations>;
+  /** The calls that timed out or crashed, with the stage of the longest. */
+  lost?: { stage: Stage; count: number; ms: number };
 }
 
 type Advice = (string | false | undefined)[];
 
 export function findLimit(facts: Facts): Limit {
-  const { total } = facts;
+  const { total, lost } = facts;
   const shareOf = (stage: Stage): number => (total.wallMs[stage] ?? 0) / wallMsOf(total);
   const inference = INFERENCE.reduce((share, stage) => share + shareOf(stage), 0);
   // The three stages of inference are one resource, so together they can outweigh a stage that beats each of them.
@@ -34,9 +36,16 @@ export function findLimit(facts: Facts): Limit {
     (a, b) => weightOf(b) - weightOf(a) || shareOf(b) - shareOf(a),
   );
   const share = shareOf(stage);
-  if (total.endMs < SHORT_RUN_MS) {
-    const text = `The run is too short to show its limit. Its largest stage is ${stage}, at ${percent(share)}.`;
-    return { stage, share, text, advice: ['A second or more of episodes would tell.'] };
+  // While one thread hangs the others run out of episodes, and after a crash they start again.
+  const heldUp = stage === STAGE.idle || (stage === lost?.stage && lost.ms >= total.wallMs[stage]! / 2);
+  if (lost && heldUp) {
+    const calls = `${counted(lost.count, 'call')} never returned, which cost ${duration(lost.ms)}`;
+    const text = `${lost.stage} limits throughput: ${calls}, and the threads were idle ${percent(shareOf(STAGE.idle))} of their time.`;
+    const advice = [
+      'Fix the hang or crash in the environment.',
+      'A lower --step-timeout or --reset-timeout gives up on a hang sooner.',
+    ];
+    return { stage: lost.stage, share: shareOf(lost.stage), text, advice };
   }
   const inAll = weightOf(stage) - share >= 0.05 ? `, and inference in all for ${percent(inference)}` : '';
   const advice = [
@@ -70,7 +79,9 @@ function adviceFor(stage: Stage, facts: Facts): Advice {
     case STAGE.request:
       return [
         contentionAdvice(total),
-        `A request's round trip takes ${duration(durations[stage]?.meanMs ?? 0)}. To spread it over more rows, ${moreAtOnce}.`,
+        rows < LARGE_BATCH_ROWS
+          ? `A request's round trip takes ${duration(durations[stage]?.meanMs ?? 0)}. To spread it over more rows, ${moreAtOnce}.`
+          : `A pass has ${counted(rows, 'row')} already, and the environments are faster than the server: ${moreServers}.`,
         cluster && "Run an inference server on each worker's machine.",
       ];
     case STAGE.env:

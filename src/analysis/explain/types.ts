@@ -7,7 +7,7 @@ export interface Explanation {
   status: 'running' | 'completed' | 'failed' | 'cancelled';
   /** The answer in a line or two, as a run ends with it. */
   verdict: string[];
-  /** Null until a step has been timed. */
+  /** Null where there is nothing to judge by: no timings, too short a run, or no episode that did not fail. */
   limit: Limit | null;
   seconds: number;
   /** Environment steps, those of abandoned attempts included. */

@@ -13,7 +13,7 @@ const NOT_PLAYING: Stage[] = [STAGE.idle, STAGE.wait];
 
 const playedMs = (point: Point): number =>
   NOT_PLAYING.reduce((ms, stage) => ms - (point.wallMs[stage] ?? 0), wallMsOf(point));
-const rateOf = (point: Point): number => (1000 * point.steps) / playedMs(point);
+const rateOf = (point: Point): number => (1000 * point.steps) / playedMs(point) || 0;
 
 /** Slowest first. */
 export function accountForWorkers(starts: Timings['workers']): WorkerAccount[] {
@@ -22,7 +22,7 @@ export function accountForWorkers(starts: Timings['workers']): WorkerAccount[] {
     return { id, threads: own.at(-1)!.threads, total: mergePoints(own.map(({ total }) => total)) };
   });
   workers.sort((a, b) => rateOf(a.total) - rateOf(b.total));
-  const settled = workers.filter(({ total }) => playedMs(total) >= LEAST_MS);
+  const settled = workers.filter(({ total }) => total.steps > 0 && playedMs(total) >= LEAST_MS);
   return workers.map((worker) => {
     const { id, threads, total } = worker;
     const peers = settled.includes(worker) ? settled.filter((peer) => peer !== worker) : [];
