@@ -38,6 +38,8 @@ export class StepTimer {
   /** By slot, since the step that follows a reset overwrites the environment's clock. */
   readonly #resetStartMs: Float64Array;
   readonly #resetEndMs: Float64Array;
+  /** The slots' endings, as a Buffer, whose search is many times faster than a typed array's. */
+  readonly #ended: Buffer;
   #packMs = 0;
   #packedMs = 0;
   #sampleMs = 0;
@@ -63,6 +65,8 @@ export class StepTimer {
     this.#meter = recorder.meter;
     const { stages } = recorder.meter;
     this.#stages = group.env.caller ? { ...stages, env: stages.simulator } : stages;
+    const { buffer, byteOffset, length } = group.state.ended;
+    this.#ended = Buffer.from(buffer, byteOffset, length);
     this.#resetStartMs = new Float64Array(group.state.slots);
     this.#resetEndMs = new Float64Array(group.state.slots);
   }
@@ -165,7 +169,7 @@ export class StepTimer {
     if (recorder.wantsBaseline) {
       recorder.keep('baseline', this.#describe(running.slots[Math.floor(Math.random() * running.count)]!));
     }
-    for (let slot = -1; (slot = state.ended.indexOf(FAILED, slot + 1)) >= 0;) {
+    for (let slot = -1; (slot = this.#ended.indexOf(FAILED, slot + 1)) >= 0;) {
       if (state.faults[slot]!.kind !== 'bystander') recorder.keep('failed', this.#describe(slot));
     }
     for (let index = 0; this.#tracing && index < running.count; index++) {
@@ -224,8 +228,8 @@ export class StepTimer {
 
   /** Keeps the first call that timed out or took its host down, which wrote no clock. Gives its slot, or -1. */
   #keepLoss(phase: 'reset' | 'step', startMs: number, endMs: number): number {
-    const { ended, faults } = this.group.state;
-    for (let slot = -1; (slot = ended.indexOf(FAILED, slot + 1)) >= 0;) {
+    const { faults } = this.group.state;
+    for (let slot = -1; (slot = this.#ended.indexOf(FAILED, slot + 1)) >= 0;) {
       const { kind, message: error } = faults[slot]!;
       if (kind !== 'fatal' || !causeOfLoss(error) || !this.group.shardOf[slot]) continue;
       const record = phase === 'step' ? this.#describe(slot) : { ...this.#identify(slot), requests: [] };
@@ -323,7 +327,7 @@ export class StepTimer {
 
   #offer(watch: StageWatch, slot: number, call: Omit<Suspect, 'first' | 'record'>): void {
     // A slot can have been freed in mid-step, by a failed reset or policy.
-    if (!this.group.shardOf[slot]) return;
+    if (!this.group.shardOf[slot] || !watch.wants(call.ms, call.delayMs)) return;
     const first = this.#first && (watch !== this.#stages.reset || slot === 0);
     watch.offer({ ...call, first, record: this.#describe(slot) });
   }

@@ -40,6 +40,8 @@ export class StageWatch {
   #sizes = 0;
   #suspects: Suspect[] = [];
   #floorMs: number;
+  /** Once the window is full, what the last suspect to be dropped had taken besides its wait for a core. */
+  #leastMs = -Infinity;
 
   constructor(
     readonly name: string,
@@ -55,12 +57,18 @@ export class StageWatch {
     return ms > this.#floorMs;
   }
 
+  /** Whether `offer` would hold on to such a call, which is asked first since describing one costs far more. */
+  wants(ms: number, delayMs: number): boolean {
+    return ms > this.#floorMs && ms - delayMs > this.#leastMs;
+  }
+
   /** Waiting for a core does not count here, so that a busy machine's stalls crowd out no other. */
   offer(suspect: Suspect): void {
     if (this.#suspects.push(suspect) <= EXAMINED_PER_WINDOW) return;
     this.#suspects.sort((a, b) => b.ms - b.delayMs - (a.ms - a.delayMs));
     const { ms, delayMs } = this.#suspects.pop()!;
-    this.#floorMs = Math.max(this.#floorMs, ms - delayMs);
+    this.#leastMs = ms - delayMs;
+    this.#floorMs = Math.max(this.#floorMs, this.#leastMs);
   }
 
   /** Judges at the window's end, when the median is known, so that even a run's first step can be an outlier. */
@@ -77,6 +85,7 @@ export class StageWatch {
     this.thresholdMs = Math.max(this.usualMs * OUTLIER_FACTOR, this.usualMs + OUTLIER_MARGIN_MS);
     const slow = this.#suspects.filter(({ ms }) => ms > Math.min(this.slowMs, this.thresholdMs));
     this.#suspects = [];
+    this.#leastMs = -Infinity;
     this.#floorMs = Math.min(this.slowMs, Math.max(OUTLIER_MARGIN_MS, this.thresholdMs / 2));
     return { durations, slow };
   }
