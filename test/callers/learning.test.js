@@ -219,7 +219,10 @@ test('explain tells a slow simulator from a slow forward pass from a slow traini
     const job = await server.open({ policy });
     const stream = await job.learn({ policy });
     const training = keepTraining(stream, trainMs);
-    await play(await job.start(), 12, () => simulatorMs && sleep(simulatorMs));
+    // A shorter run is given no limit.
+    for (const untilMs = performance.now() + 800; performance.now() < untilMs;) {
+      await play(await job.start(), 12, () => simulatorMs && sleep(simulatorMs));
+    }
     const { out } = await job.close();
     await training.finally(() => stream.close());
     return (await explain(out)).limit.stage;

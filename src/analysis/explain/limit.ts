@@ -78,7 +78,7 @@ function adviceFor(stage: Stage, facts: Facts): Advice {
       return [`Requests wait for a lane: ${moreServers}.`, smallBatches];
     case STAGE.request:
       return [
-        contentionAdvice(total),
+        rows < LARGE_BATCH_ROWS && contentionAdvice(total),
         rows < LARGE_BATCH_ROWS
           ? `A request's round trip takes ${duration(durations[stage]?.meanMs ?? 0)}. To spread it over more rows, ${moreAtOnce}.`
           : `A pass has ${counted(rows, 'row')} already, and the environments are faster than the server: ${moreServers}.`,
