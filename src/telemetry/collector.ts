@@ -16,6 +16,10 @@ const MAX_QUEUED = 16;
 /** How long anyone waits for an answer from a collector that has given one before, and from one that has not. */
 const PATIENCE_MS = 5000;
 const FIRST_PATIENCE_MS = 1500;
+const MAX_EXPORTERS = 16;
+
+/** By URL. An exporter's idle sockets outlive its shutdown, so jobs share one rather than each leave its own. */
+const exporters = new Map<string | undefined, Promise<SpanExporter>>();
 
 export class Collector {
   readonly #queue: ReadableSpan[][] = [];
@@ -47,7 +51,6 @@ export class Collector {
   async close(): Promise<void> {
     await this.#until(() => this.#queue.length === 0);
     this.#queue.length = 0;
-    this.#exporter?.then((exporter) => exporter.shutdown()).catch(() => undefined);
   }
 
   async #until(done: () => boolean): Promise<void> {
@@ -64,7 +67,7 @@ export class Collector {
   async #drain(): Promise<void> {
     for (let spans; (spans = this.#queue[0]); this.#queue.shift(), this.#events.emit('exported')) {
       try {
-        const exporter = await (this.#exporter ??= createExporter(this.url));
+        const exporter = await (this.#exporter ??= exporterFor(this.url));
         const result = await new Promise<ExportResult>((resolve) => exporter.export(spans, resolve));
         if (result.code !== ExportResultCode.SUCCESS) throw result.error ?? new Error('refused');
         this.#answered = true;
@@ -98,6 +101,14 @@ export function getsHeaders(url: string): boolean {
   return endpoint === undefined || URL.parse(endpoint)?.origin === new URL(url).origin;
 }
 
+function exporterFor(url: string | undefined): Promise<SpanExporter> {
+  const exporter = exporters.get(url) ?? createExporter(url);
+  exporters.delete(url);
+  exporters.set(url, exporter);
+  if (exporters.size > MAX_EXPORTERS) exporters.delete(exporters.keys().next().value);
+  return exporter;
+}
+
 async function createExporter(url: string | undefined): Promise<SpanExporter> {
   const protocol = setting('PROTOCOL') ?? 'http/json';
   if (protocol !== 'http/json' && protocol !== 'http/protobuf') {
@@ -106,14 +117,16 @@ async function createExporter(url: string | undefined): Promise<SpanExporter> {
   const { OTLPTraceExporter } = await (protocol === 'http/json'
     ? import('@opentelemetry/exporter-trace-otlp-http')
     : import('@opentelemetry/exporter-trace-otlp-proto'));
-  if (url === undefined || getsHeaders(url)) return new OTLPTraceExporter({ url });
+  // Each job has one export under way at most, and the SDK would refuse those of any beyond thirty.
+  const options = { url, concurrencyLimit: Infinity };
+  if (url === undefined || getsHeaders(url)) return new OTLPTraceExporter(options);
   // The exporter reads these as it is made, and has no option to do without them.
   const hidden = HEADER_VARIABLES.filter((name) => name in process.env).map(
     (name) => [name, process.env[name]] as const,
   );
   for (const [name] of hidden) delete process.env[name];
   try {
-    return new OTLPTraceExporter({ url });
+    return new OTLPTraceExporter(options);
   } finally {
     for (const [name, value] of hidden) process.env[name] = value;
   }

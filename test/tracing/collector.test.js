@@ -1,5 +1,9 @@
 import assert from 'node:assert/strict';
+import { once } from 'node:events';
+import { createServer } from 'node:http';
 import { test } from 'node:test';
+import { Collector } from '../../dist/telemetry/collector.js';
+import { buildSpans } from '../../dist/telemetry/spans.js';
 import { runJob, stepwell } from '../support/cli.js';
 import { freePort } from '../support/cluster.js';
 import { named, readSpans, startCollector } from '../support/spans.js';
@@ -53,3 +57,23 @@ for (const kind of ['refuses connections', 'never answers']) {
     assert.equal(named(readSpans(out), 'rollout.step').length, 4000);
   });
 }
+
+test('jobs that follow each other share a connection, and any number may send at once', async (t) => {
+  const seen = { connections: 0, requests: 0 };
+  const server = createServer((request, response) =>
+    request.resume().on('end', () => (seen.requests++, response.end())),
+  );
+  await once(server.on('connection', () => seen.connections++).listen(0, '127.0.0.1'), 'listening');
+  t.after(() => (server.closeAllConnections(), server.close()));
+  const job = async () => {
+    const collector = Collector.open(`http://127.0.0.1:${server.address().port}`, {
+      warn: (_, text) => assert.fail(text),
+    });
+    await collector.send(buildSpans({ name: 'job', startMs: 1, endMs: 2 }));
+    await collector.close();
+  };
+  for (let count = 0; count < 20; count++) await job();
+  assert.ok(seen.connections <= 2, `${seen.connections} connections`);
+  await Promise.all(Array.from({ length: 40 }, job));
+  assert.equal(seen.requests, 60);
+});
