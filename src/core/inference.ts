@@ -59,6 +59,12 @@ export interface Request {
 export interface Inference<D> {
   /** @throws InputError when the policy cannot be loaded, or the device is missing. */
   load(hash: string, device: string): Promise<ServedPolicy<D>>;
-  /** `inputs` have shapes that leave the row axis out. */
-  request(policy: ServedPolicy<D>, rows: number, inputs: readonly TensorSpec[], outputs: readonly string[]): Request;
+  /** `inputs` have shapes that leave the row axis out. The memory of `answered`, an earlier request, may be reused. */
+  request(
+    policy: ServedPolicy<D>,
+    rows: number,
+    inputs: readonly TensorSpec[],
+    outputs: readonly string[],
+    answered?: Request,
+  ): Request;
 }

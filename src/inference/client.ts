@@ -88,7 +88,13 @@ export class InferenceClient implements Inference<PolicyDescription> {
   }
 
   /** Its `send` rejects with a ModelError when the model fails on its rows, and with a NoServerError when none answers. */
-  request({ hash, device }: Served, rows: number, inputs: readonly TensorSpec[], outputs: readonly string[]): Request {
+  request(
+    { hash, device }: Served,
+    rows: number,
+    inputs: readonly TensorSpec[],
+    outputs: readonly string[],
+    answered?: Request,
+  ): Request {
     const specs = inputs.map(({ name, dtype, shape }) => ({ name, dtype, shape: [rows, ...shape] }));
     const bytes = specs.reduce((sum, spec) => sum + byteLengthOf(spec), 0);
     if (rows < 1 || rows > MAX_REQUEST_ROWS || bytes > MAX_REQUEST_BYTES) {
@@ -100,6 +106,7 @@ export class InferenceClient implements Inference<PolicyDescription> {
     const message = createMessage<ForwardHeader>(
       { type: 'forward', id: ++this.#lastId, hash, device, rows, outputs },
       specs,
+      answered?.inputs[0]?.data.buffer as ArrayBuffer | undefined,
     );
     return {
       inputs: message.tensors,

@@ -7,6 +7,14 @@ import type { InferenceConfig } from './inference-role.js';
 /** A server that dies this often within the window is not going to recover. */
 const MAX_DEATHS = 5;
 const DEATH_WINDOW_MS = 60_000;
+/**
+ * Its objects die young and its data lies outside the heap, so a small nursery saves about 30 MB. Its JavaScript is a
+ * small part of a batch, and optimising it early, in every lane, costs more than it gains. Later Nodes lack that flag.
+ */
+const NODE_FLAGS = [
+  '--max-semi-space-size=1',
+  ...(process.version.startsWith('v20.') ? ['--interrupt-budget=1000000'] : []),
+];
 
 /** An inference server in a child process, which is started again when it dies. */
 export class InferenceChild {
@@ -29,8 +37,7 @@ export class InferenceChild {
 
   #start(): Child {
     const { config, log } = this;
-    // Its objects die young and its data lies outside the heap, so a small nursery saves about 30 MB.
-    const child = forkModule(new URL('./inference-main.js', import.meta.url), ['--max-semi-space-size=2']);
+    const child = forkModule(new URL('./inference-main.js', import.meta.url), NODE_FLAGS);
     child.process.send(config, () => undefined);
     child.process.on('message', (message: FromInference) => {
       if (message.type === 'log') log[message.level](message.fields, message.message);

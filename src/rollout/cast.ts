@@ -91,9 +91,10 @@ export class Cast {
       }
       team.served = team.player.served;
       team.version = team.player.version;
+      const answered = team.reply && team.request;
       team.reply = team.request = undefined;
       if (!team.served || rows === 0) continue;
-      team.request = inference.request(team.served, rows, team.binding.inputs, team.binding.outputs);
+      team.request = inference.request(team.served, rows, team.binding.inputs, team.binding.outputs, answered);
       for (const { actor, acting, firstRow } of team.members) {
         if (acting.count > 0) actor.pack(acting, team.request.inputs, firstRow);
       }

@@ -7,6 +7,8 @@ export const GROUP_STEP_MS = 2;
 /** Above this an environment gets a group of its own, so that it holds up no other. */
 const SLOW_STEP_MS = 1;
 const MAX_GROUP_SLOTS = 2048;
+/** A built-in steps 2,048 slots in less time than their request costs, and has no instances to hold in memory. */
+const MAX_PURE_GROUP_SLOTS = 16_384;
 const MAX_GROUP_BYTES = 8 * 2 ** 20;
 /** Two groups are enough to overlap stepping with inference. Only environments that wait gain from more. */
 export const MIN_GROUPS = 2;
@@ -31,6 +33,8 @@ export interface PlanLimits {
   /** The user's choice for this thread. */
   slots?: number;
   envsPerHost?: number;
+  /** The job's episodes, given when nothing is kept for each step in progress, so that groups may be very large. */
+  plainEpisodes?: number;
 }
 
 export function planGroups(source: EnvSource, cost: EnvCost, isolation: Isolation, limits: PlanLimits): GroupPlan {
@@ -46,7 +50,9 @@ export function planGroups(source: EnvSource, cost: EnvCost, isolation: Isolatio
   const wanted = slow ? Math.round(MIN_GROUPS / cost.cpuShare) : MIN_GROUPS;
   const groups = Math.max(MIN_GROUPS, Math.min(wanted, source.hosted ? MAX_GROUPS.hosted : MAX_GROUPS.inThread));
   const plan = fixedPlan(groups, most, groups * most);
-  return source.pure ? plan : { ...plan, startSlots: MIN_GROUPS * (source.fixedSlots ?? 1) };
+  if (!source.pure) return { ...plan, startSlots: MIN_GROUPS * (source.fixedSlots ?? 1) };
+  const largest = Math.max(most, Math.min(MAX_PURE_GROUP_SLOTS, Math.ceil((limits.plainEpisodes ?? 0) / groups)));
+  return { ...fixedPlan(groups, largest, groups * largest), startSlots: plan.startSlots };
 }
 
 export function fixedPlan(groups: number, slotsPerGroup: number, slots: number): GroupPlan {
@@ -55,7 +61,7 @@ export function fixedPlan(groups: number, slotsPerGroup: number, slots: number):
 
 /** The fewest episodes that are worth a shard: enough to fill a group, or a good part of a thread's groups. */
 export function smallestShard(plan: GroupPlan, { stepMs }: EnvCost): number {
-  return Math.ceil(Math.max(Math.min(plan.slotsPerGroup, GROUP_STEP_MS / stepMs), plan.groups / 4));
+  return Math.ceil(Math.max(Math.min(plan.slotsPerGroup, MAX_GROUP_SLOTS, GROUP_STEP_MS / stepMs), plan.groups / 4));
 }
 
 function slotsThatFit({ agents }: EnvSource): number {

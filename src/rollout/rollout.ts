@@ -32,6 +32,7 @@ export class Rollout implements Dealer {
   readonly #baseBytes = process.memoryUsage.rss();
   #slots: number;
   #growAfterMs = 0;
+  #finishedAShard = false;
   #failure: { error: unknown } | undefined;
   #closing: Promise<unknown> | undefined;
 
@@ -55,6 +56,7 @@ export class Rollout implements Dealer {
       const seedOf = (episode: number): number => seeds?.[episode] ?? episodeSeed(seed, episode);
       const open: OpenShard = new OpenShard(shard, seedOf, (block) => {
         this.#open.delete(open);
+        this.#finishedAShard = true;
         resolve(block);
       });
       this.#open.set(open, reject);
@@ -108,6 +110,8 @@ export class Rollout implements Dealer {
   }
 
   #gainsFromMore(groupStepMs: number): boolean {
+    // Tens of thousands of episodes at once take seconds to end, and the first results should not wait for that.
+    if (this.options.source.pure && !this.#finishedAShard) return false;
     if (this.#share < this.options.plan.slotsPerGroup && groupStepMs > GROUP_STEP_MS) return false;
     if (performance.now() < this.#growAfterMs) return false;
     if (this.#groups.reduce((warm, group) => warm + group.warm, 0) < this.#slots) return false;

@@ -45,15 +45,19 @@ function viewTensors(buffer: ArrayBuffer, headerLength: number, specs: readonly 
   });
 }
 
-/** Lays out a message with tensors of zeros, for the caller to fill in place. */
-export function createMessage<H extends Header>(header: H, specs: readonly TensorSpec[] = []): Message<H> {
+/** Lays out a message with tensors of zeros, for the caller to fill in place. It reuses `spare` if that fits exactly. */
+export function createMessage<H extends Header>(
+  header: H,
+  specs: readonly TensorSpec[] = [],
+  spare?: ArrayBuffer,
+): Message<H> {
   const json = JSON.stringify({ ...header, tensors: specs.map(({ name, dtype, shape }) => ({ name, dtype, shape })) });
   const headerLength = Buffer.byteLength(json);
   const length = messageLength(headerLength, specs);
   if (length > MAX_MESSAGE_BYTES) {
     throw new WireError(`A message of ${length} bytes is past the limit of ${MAX_MESSAGE_BYTES}.`);
   }
-  const bytes = Buffer.from(new ArrayBuffer(length));
+  const bytes = spare?.byteLength === length ? Buffer.from(spare).fill(0) : Buffer.from(new ArrayBuffer(length));
   bytes.writeUInt32LE(length, 0);
   bytes.writeUInt32LE(headerLength, 4);
   bytes.write(json, PREFIX_BYTES);

@@ -242,11 +242,12 @@ export class ThreadJob {
   }
 
   #plan(source: EnvSource, { cost, isolation }: Pick<EnvFindings, 'cost' | 'isolation'>): GroupPlan {
-    const { numEnvs, envsPerHost } = this.#job.settings;
+    const { numEnvs, envsPerHost, episodes, record, trace } = this.#job.settings;
     const { index, threads, oneAtATime } = this.context.config;
     if (oneAtATime) return fixedPlan(1, source.fixedSlots ?? 1, 1);
     const slots = numEnvs && Math.max(1, Math.ceil((numEnvs - index) / threads));
-    return planGroups(source, cost, isolation, { slots, envsPerHost });
+    const plainEpisodes = record || trace === 'all' ? undefined : episodes;
+    return planGroups(source, cost, isolation, { slots, envsPerHost, plainEpisodes });
   }
 }
 

@@ -1,7 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { InputError } from '../core/errors.js';
 import type { Inference, Request, ServedPolicy } from '../core/inference.js';
-import type { TensorSpec } from '../core/tensors.js';
 import type { InferenceClient } from '../inference/client.js';
 import type { PolicyDescription } from '../policy/model.js';
 import type { Player } from '../rollout/cast.js';
@@ -30,8 +29,8 @@ export class LiveVersions implements Inference<PolicyDescription> {
     return this.inference.load(hash, device);
   }
 
-  request(policy: Served, rows: number, inputs: readonly TensorSpec[], outputs: readonly string[]): Request {
-    const request = this.inference.request(policy, rows, inputs, outputs);
+  request(...args: Parameters<VersionedInference['request']>): Request {
+    const request = this.inference.request(...args);
     const send: Request['send'] = () => {
       const reply = request.send();
       const forget = (): boolean => this.#out.delete(reply);
