@@ -9,6 +9,8 @@ const SLOW_STEP_MS = 1;
 const MAX_GROUP_SLOTS = 2048;
 /** A built-in steps 2,048 slots in less time than their request costs, and has no instances to hold in memory. */
 const MAX_PURE_GROUP_SLOTS = 16_384;
+/** Its threads mostly wait, and with a third request each the lanes never do. */
+const PURE_GROUPS = 3;
 const MAX_GROUP_BYTES = 8 * 2 ** 20;
 /** Two groups are enough to overlap stepping with inference. Only environments that wait gain from more. */
 export const MIN_GROUPS = 2;
@@ -51,8 +53,10 @@ export function planGroups(source: EnvSource, cost: EnvCost, isolation: Isolatio
   const groups = Math.max(MIN_GROUPS, Math.min(wanted, source.hosted ? MAX_GROUPS.hosted : MAX_GROUPS.inThread));
   const plan = fixedPlan(groups, most, groups * most);
   if (!source.pure) return { ...plan, startSlots: MIN_GROUPS * (source.fixedSlots ?? 1) };
-  const largest = Math.max(most, Math.min(MAX_PURE_GROUP_SLOTS, Math.ceil((limits.plainEpisodes ?? 0) / groups)));
-  return { ...fixedPlan(groups, largest, groups * largest), startSlots: plan.startSlots };
+  const largest = Math.min(MAX_PURE_GROUP_SLOTS, Math.ceil((limits.plainEpisodes ?? 0) / PURE_GROUPS));
+  return largest <= most
+    ? plan
+    : { ...fixedPlan(PURE_GROUPS, largest, PURE_GROUPS * largest), startSlots: plan.startSlots };
 }
 
 export function fixedPlan(groups: number, slotsPerGroup: number, slots: number): GroupPlan {
