@@ -21,10 +21,10 @@ async function fetchCuda(): Promise<void> {
     import('../processes/child.js'),
   ]);
   say(`Downloading from NuGet into ${runtimeDir()}`);
-  // The package's own installer knows which build matches it. It calls that one cuda12, whichever CUDA it is for.
+  // The package's own installer knows which build matches it. Given a build's name, it does nothing under npx.
   const { code, cause, tail } = await new Child(process.execPath, ['script/install.js'], {
     cwd: runtimeDir(),
-    env: { ONNXRUNTIME_NODE_INSTALL: 'cuda12' },
+    env: { ONNXRUNTIME_NODE_INSTALL: 'true' },
     onOutput: () => undefined,
   }).exited;
   if (code !== 0) {

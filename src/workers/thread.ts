@@ -25,6 +25,9 @@ class Thread {
   readonly #inference: InferenceClient;
   readonly #cursor: Cursor;
   readonly #timer = setInterval(() => this.#report(), REPORT_MS);
+  /** By environment, the last task that must have it to itself, and how many such tasks have not begun. */
+  readonly #turns = new Map<string, Promise<void>>();
+  #waiting = 0;
   #nextDelivery = 0;
   #hungryAbove = Infinity;
 
@@ -42,7 +45,8 @@ class Thread {
   async #receive(message: ToThread): Promise<void> {
     switch (message.type) {
       case 'work':
-        return this.#work(message.work);
+        this.#hungryAbove = Infinity;
+        return this.#inTurn(message.work, () => this.#work(message.work));
       case 'servers':
         return this.#inference.setServers(message.servers);
       case 'delivered':
@@ -60,10 +64,25 @@ class Thread {
     }
   }
 
+  /** A module whose instances share state beyond its own copy plays for one job at a time, and is not probed meanwhile. */
+  async #inTurn({ job: { settings, probe }, task }: Work, work: () => Promise<void>): Promise<void> {
+    const needsThread = task.kind === 'shard' && probe?.isolation.ownCopy && probe.isolation.ownProcess;
+    const earlier = this.#turns.get(settings.env);
+    if (!needsThread && task.kind !== 'probe') return work();
+    this.#waiting++;
+    const begin = (): Promise<void> => {
+      this.#waiting--;
+      return work();
+    };
+    const turn = earlier ? earlier.then(begin) : begin();
+    this.#turns.set(settings.env, turn);
+    await turn;
+    if (this.#turns.get(settings.env) === turn) this.#turns.delete(settings.env);
+  }
+
   async #work(work: Work): Promise<void> {
     const { ticket, task, servers } = work;
     const { key } = work.job;
-    this.#hungryAbove = Infinity;
     this.#inference.setServers(servers);
     const job =
       this.#jobs.get(key) ??
@@ -95,7 +114,7 @@ class Thread {
 
   /** Asks for another shard as soon as every episode has a slot, so that a slot is never left waiting for the queue. */
   #checkHunger(): void {
-    let above = -Infinity;
+    let above = this.#waiting > 0 ? Infinity : -Infinity;
     for (const job of this.#jobs.values()) above = Math.max(above, job.backlogRank);
     if (above >= this.#hungryAbove) return;
     this.#hungryAbove = above;

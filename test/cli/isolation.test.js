@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { folder, runJob } from '../support/cli.js';
+import { CARTPOLE_POLICY, folder, runJob } from '../support/cli.js';
+import { Cluster } from '../support/cluster.js';
 import { counter } from '../support/modules.js';
 
 /** The counter, with its step count kept at `place` instead of in the instance. */
@@ -31,4 +32,13 @@ test('a close that ends its thread costs no episode', async () => {
   const { summary, stderr } = await runJob('--env ./env.mjs --policy random --episodes 20', { cwd });
   assert.equal(summary.policies[0].meanReturn, 5);
   assert.match(stderr, /In close, the environment ended its thread/);
+});
+
+test("two jobs on one thread do not disturb each other's global state", async (t) => {
+  const cluster = await Cluster.start({ workers: 1, envs: folder({ 'env.mjs': sharing('globalThis.count') }) });
+  t.after(() => cluster.stop());
+  const job = ['--env', './env.mjs', '--policy', CARTPOLE_POLICY, '--episodes', '200', '--seed'];
+  for (const { summary } of await Promise.all(['1', '2'].map((seed) => cluster.submit([...job, seed])))) {
+    assert.deepEqual(summary.policies[0].ci95, [50, 50]);
+  }
 });

@@ -78,7 +78,10 @@ test('an asynchronous two-agent environment plays two policies, in both seatings
   const source = await openEnv({ env: './duel.mjs', args: {}, root, confined: true, timeoutsMs }, new Cursor());
   const [double, negate] = [await times(2, source.agents[0]), await times(-1, source.agents[1])];
   const kept = [];
-  const recorder = new FlightRecorder({ mode: 'all', deliver: async ({ steps }) => void kept.push(...steps) });
+  const recorder = new FlightRecorder({
+    mode: 'all',
+    deliver: async ({ steps }) => void kept.push(...steps.filter(({ reason }) => reason === 'all')),
+  });
   const isolation = { freshInstance: false, ownProcess: false };
   const rollout = new Rollout({
     source,
