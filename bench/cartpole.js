@@ -17,13 +17,15 @@ for (const envs of [1024, 2048, 4096, 8192, 16384]) {
   }
 }
 
-const job = ['--env', 'CartPole-v1', '--policy', model, '--episodes', 100_000];
-const [ours, peer] = Object.values(
+// A run's first second, in which lanes start and code is optimised, is part of its time. So there are two lengths.
+const job = (episodes) => stepwell(['--env', 'CartPole-v1', '--policy', model, '--episodes', episodes]);
+const [long, short, peer] = Object.values(
   await compare('CartPole-v1, 64-64 network', {
-    'stepwell run': () => stepwell(job),
-    [`NumPy loop (${best.envs} environments, ${best.threads} threads)`]: () => numpy(5, best.envs, best.threads),
-    'stepwell run --trace off': () => stepwell([...job, '--trace', 'off']),
+    'stepwell run, 300,000 episodes': () => job(300_000),
+    'stepwell run, 100,000 episodes': () => job(100_000),
+    [`NumPy loop (${best.envs} environments, ${best.threads} threads)`]: () => numpy(3, best.envs, best.threads),
   }),
 );
-target('at least level with the NumPy loop', ours.rate >= peer.rate);
-target('under 500 MB across all processes', ours.peakMb < 500);
+target('the long run at least level with the NumPy loop', long.rate >= peer.rate);
+target('the short run at least level with the NumPy loop', short.rate >= peer.rate);
+target('under 500 MB across all processes', Math.max(long.peakMb, short.peakMb) < 500);

@@ -7,8 +7,14 @@ import type { InferenceConfig } from './inference-role.js';
 /** A server that dies this often within the window is not going to recover. */
 const MAX_DEATHS = 5;
 const DEATH_WINDOW_MS = 60_000;
-/** Its objects die young and its data lies outside the heap, so a small nursery saves about 30 MB. */
-const NODE_FLAGS = ['--max-semi-space-size=1'];
+/**
+ * Its objects die young and its data lies outside the heap, so a small nursery saves about 30 MB. Its JavaScript is a
+ * small part of a batch, and optimising it early, in every lane, costs more than it gains. Later Nodes lack that flag.
+ */
+const NODE_FLAGS = [
+  '--max-semi-space-size=1',
+  ...(process.version.startsWith('v20.') ? ['--interrupt-budget=1000000'] : []),
+];
 
 /** An inference server in a child process, which is started again when it dies. */
 export class InferenceChild {

@@ -86,15 +86,9 @@ export class Child {
   }
 }
 
-/**
- * Each thread optimises its code anew, and V8's default spends a sixth of a run's first seconds on code that runs only
- * once a request. What runs for each row is still optimised within moments. Later versions of Node lack the flag.
- */
-const LATE_OPTIMISING = process.version.startsWith('v20.') ? ['--interrupt-budget=1000000'] : [];
-
 /** Runs one of Stepwell's own modules as a child, with an IPC channel. */
 export function forkModule(module: URL, nodeFlags: readonly string[] = [], onOutput?: ChildOptions['onOutput']): Child {
-  return new Child(process.execPath, [...LATE_OPTIMISING, ...nodeFlags, fileURLToPath(module)], {
+  return new Child(process.execPath, [...nodeFlags, fileURLToPath(module)], {
     extraStdio: ['ipc'],
     onOutput,
   });

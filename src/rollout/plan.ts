@@ -8,7 +8,7 @@ export const GROUP_STEP_MS = 2;
 const SLOW_STEP_MS = 1;
 const MAX_GROUP_SLOTS = 2048;
 /** A built-in steps 2,048 slots in less time than their request costs, and has no instances to hold in memory. */
-const MAX_PURE_GROUP_SLOTS = 16_384;
+const MAX_PURE_GROUP_SLOTS = 12_288;
 /** Its threads mostly wait, and with a third request each the lanes never do. */
 const PURE_GROUPS = 3;
 const MAX_GROUP_BYTES = 8 * 2 ** 20;

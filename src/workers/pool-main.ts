@@ -31,7 +31,7 @@ async function runThread(config: ThreadConfig): Promise<void> {
     // By default a thread between tasks sleeps in Atomics.wait, which freezes its sockets and timers.
     atomics: 'disabled',
     // Left alone, a thread's young generation goes on doubling for minutes, to 32 MB, with nothing more alive in it.
-    resourceLimits: { maxYoungGenerationSizeMb: 12 },
+    resourceLimits: { maxYoungGenerationSizeMb: 3 },
   }).on('error', () => undefined);
 
   const send = (message: FromPool['message']): void => void process.send!({ thread: config.index, message });
