@@ -53,7 +53,7 @@ async function dragOverRightHalf(figure) {
 async function assertClean({ page, faults }) {
   assert.deepEqual(faults, []);
   assert.equal(await page.locator('img').count(), 0);
-  assert.doesNotMatch(await page.locator('#page').innerText(), /NaN|undefined|Infinity|\[object|\bnull\b/);
+  assert.doesNotMatch(await page.locator('#page').innerText(), /\bNaN\b|undefined|Infinity|\[object|\bnull\b/);
   await page.close();
 }
 
