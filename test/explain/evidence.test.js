@@ -10,7 +10,7 @@ import { Meter } from '../../dist/telemetry/meter.js';
 import { folder, until } from '../support/cli.js';
 
 function point(stage, ms, signals) {
-  const ratios = Object.fromEntries(Object.entries(signals).map(([name, value]) => [name, [value, 1]]));
+  const ratios = Object.fromEntries(Object.entries(signals).map(([name, value]) => [name, [value * ms, ms]]));
   return { steps: 1, groupSteps: 1, wallMs: { [stage]: ms }, levels: { [stage]: [Math.log(ms), 1] }, signals: ratios };
 }
 
@@ -39,6 +39,17 @@ test('a cause needs a signal that moved enough, in the process that ran the stag
   ]) {
     assert.equal(causeOf(stage, { [signal]: before }, { [signal]: after }), expected, `${signal} at ${after}`);
   }
+});
+
+test('waiting for a core is not the cause where a step mostly sleeps, and the waits are short beside it', () => {
+  const sleeping = (ms, delayMs) => {
+    const { levels, ...rest } = point('env.step', ms, {});
+    const signals = { 'worker.delayShare': [delayMs, delayMs + 1] };
+    return { ...rest, signals, levels: { ...levels, 'env.step.capture': levels['env.step'] } };
+  };
+  const causeAfter = (after) => causeOfSlowdown({ stage: 'env.step', factor: 2, before: sleeping(20, 0), after }).kind;
+  assert.equal(causeAfter(sleeping(40, 3)), 'environment-part');
+  assert.equal(causeAfter(sleeping(40, 19)), 'cpu-contention');
 });
 
 test('a quota or a power limit is the cause only where the waits or the clock account for it', () => {

@@ -62,7 +62,7 @@ function gpu({ place, pair, accounts }: Case): Cause | undefined {
   return { kind: 'gpu-throttling', evidence: `the GPU was held down by ${reason}${readings.join('')}` };
 }
 
-function cpu({ stage, after, place, pair, accounts }: Case): Cause | undefined {
+function cpu({ stage, before, after, place, pair, accounts }: Case): Cause | undefined {
   const machine = place === 'host' ? 'worker' : place;
   const [wasThrottled, throttled] = pair(`${machine}.throttledShare`);
   const [wasMhz, mhz] = pair(`${machine}.cpuMhz`);
@@ -85,7 +85,12 @@ function cpu({ stage, after, place, pair, accounts }: Case): Cause | undefined {
     if (slowing(server) >= HANDED_ON_SLOWING) return contention('the inference server', server);
     return slowing(thread) >= HANDED_ON_SLOWING ? contention(RUNNER.worker, thread) : undefined;
   }
-  const delay = pair(`${place}.delayShare`);
+  // A stage that mostly sleeps is slowed by the waits themselves, however large a share of its little work they are.
+  const shareIn = ({ signals, wallMs }: Point): number => {
+    const [waitedMs = NaN, wantedMs = 0] = signals[`${place}.delayShare`] ?? [];
+    return waitedMs / Math.max(wantedMs, wallMs[stage] ?? 0);
+  };
+  const delay: [number, number] = [shareIn(before), shareIn(after)];
   const interrupted = levelOf(after, stage)! >= INTERRUPTIBLE_MS && accounts(slowing(delay));
   return interrupted ? contention(RUNNER[place], delay) : undefined;
 }
