@@ -98,12 +98,15 @@ export class Simulation implements Endless, Planner {
     }
   }
 
-  /** The endpoint that has an episode, or else the one that has been given the fewest simulators. */
+  /**
+   * The endpoint that has an episode, or else the one that has been given the fewest simulators. A tie goes to the lowest
+   * numbers, so that the first simulator plays episode 0.
+   */
   endpointFor(episode: number | undefined): HeldEndpoint | undefined {
     const { serving } = this;
     if (episode !== undefined)
       return serving.find(({ blocks }) => blocks.includes(episode - (episode % BLOCK_EPISODES)));
-    const [least] = serving.sort((a, b) => a.given - b.given);
+    const [least] = serving.sort((a, b) => a.given - b.given || a.blocks[0]! - b.blocks[0]!);
     if (least) least.given++;
     return least;
   }
