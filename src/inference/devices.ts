@@ -47,10 +47,14 @@ export function providerPath(name: string): string {
  */
 export function likelyDevices(): string[] {
   if (process.platform !== 'linux') return ['cpu', process.platform === 'darwin' ? 'coreml' : 'dml', 'webgpu'];
-  const nvidia = ['/dev/nvidiactl', '/dev/dxg'].some(existsSync);
+  const nvidia = hasNvidiaDriver();
   const vulkan = nvidia || existsSync('/dev/dri') || process.env.VK_ICD_FILENAMES || process.env.VK_DRIVER_FILES;
   const cuda = nvidia && existsSync(providerPath('cuda'));
   return ['cpu', ...(cuda ? ['cuda'] : []), ...(vulkan ? ['webgpu'] : [])];
+}
+
+export function hasNvidiaDriver(): boolean {
+  return ['/dev/nvidiactl', '/dev/dxg'].some(existsSync);
 }
 
 /** What a provider lacks, as a sentence with its fix. ONNX Runtime says only "Failed to load shared library". */

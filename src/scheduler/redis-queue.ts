@@ -30,9 +30,10 @@ export async function connectRedis(url: string, log: Log): Promise<Redis> {
   } catch (error) {
     redis.disconnect();
     const cause = messageOf(error) || (error as NodeJS.ErrnoException).code;
-    throw new InputError(
-      `Redis at ${parsed.host} cannot be reached (${cause}). Start it with "redis-server", or correct --redis.`,
-    );
+    const fix = /^(NOAUTH|WRONGPASS)/.test(messageOf(error))
+      ? 'Give its password in the URL: redis://:PASSWORD@HOST:PORT'
+      : 'Start it with "redis-server", or correct --redis.';
+    throw new InputError(`Redis at ${parsed.host} cannot be reached (${cause}). ${fix}`);
   }
   let connected = true;
   redis.on('reconnecting', () => {

@@ -70,14 +70,15 @@ export async function sendTraces(lines: AsyncIterable<TraceLine>, otlp: string):
     pending.push(...parse(line, lineSchema).resourceSpans);
     spans += line.text.split('"startTimeUnixNano":').length - 1;
     if ((bytes += line.text.length) < REQUEST_BYTES) continue;
-    await post(otlp, pending);
+    await postSpans(otlp, pending);
     [pending, bytes] = [[], 0];
   }
-  if (pending.length > 0) await post(otlp, pending);
+  if (pending.length > 0) await postSpans(otlp, pending);
   return spans;
 }
 
-async function post(otlp: string, resourceSpans: unknown[]): Promise<void> {
+/** @throws StepwellError unless a collector takes them. */
+export async function postSpans(otlp: string, resourceSpans: unknown[]): Promise<void> {
   const collector = `The collector at ${new URL(otlp).host}`;
   const response = await fetch(tracesUrl(otlp), {
     method: 'POST',

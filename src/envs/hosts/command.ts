@@ -63,14 +63,18 @@ function program(file: string): HostCommand {
   return { kind: 'program', file, args: [], env: environment(), advice };
 }
 
-function python(target: string[]): HostCommand {
+export function pythonFile(): string {
   const { STEPWELL_PYTHON, VIRTUAL_ENV, CONDA_PREFIX } = process.env;
   const prefix = VIRTUAL_ENV || CONDA_PREFIX;
   const file = STEPWELL_PYTHON || (prefix ? join(prefix, 'bin', 'python') : 'python3');
+  // The host starts in another folder than the one that a relative path was meant for.
+  return file.includes('/') ? resolve(file) : file;
+}
+
+function python(target: string[]): HostCommand {
   return {
     kind: 'python',
-    // The host starts in another folder than the one that a relative path was meant for.
-    file: file.includes('/') ? resolve(file) : file,
+    file: pythonFile(),
     // Unbuffered, or a crash would lose the last lines printed.
     args: ['-u', PYTHON_HOST, ...target],
     // With random hashing, each host would walk a set of strings in an order of its own.
