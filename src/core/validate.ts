@@ -6,6 +6,7 @@ import { didYouMean } from './suggest.js';
 type Path = readonly PropertyKey[];
 
 const MAX_FAULTS = 20;
+const TYPE_WORDS: Record<string, string> = { int: 'a whole number', record: 'keys with values' };
 
 /**
  * `value` as `schema` parses it. `what` is the subject of the message, as in `The job file job.yaml`. Only strict
@@ -48,7 +49,10 @@ function faultsOf(issue: z.core.$ZodIssue, parent: Path, schema: z.ZodType): str
     }
     case 'invalid_type':
       if (issue.input === undefined) return [at('is missing.')];
-      return [at(`expected ${issue.expected === 'int' ? 'a whole number' : issue.expected}, but got ${came}.`)];
+      if (issue.input === null && path.length > 0) return [at('has no value. Give it one, or remove it.')];
+      // A schema's own wording says more than the name of its type.
+      if (issue.message.startsWith('expected ')) return [at(`${issue.message}, but got ${came}.`)];
+      return [at(`expected ${TYPE_WORDS[issue.expected] ?? issue.expected}, but got ${came}.`)];
     case 'custom':
       return [at(issue.message)];
     default:

@@ -1,6 +1,7 @@
 import { realpathSync, statSync } from 'node:fs';
 import { isAbsolute, relative, resolve, sep } from 'node:path';
 import { InputError, messageOf } from '../core/errors.js';
+import { didYouMeanFile } from '../core/suggest.js';
 import type { EnvRequest } from './contract.js';
 
 function isInside(folder: string, path: string): boolean {
@@ -28,8 +29,10 @@ export function resolveEnvPath({ root, confined }: Pick<EnvRequest, 'root' | 'co
     const { code } = error as NodeJS.ErrnoException;
     if (code !== 'ENOENT' && code !== 'ENOTDIR') throw new InputError(`Cannot read ${path}: ${messageOf(error)}`);
     const start = confined ? "the folder given to the worker's --envs" : root;
+    // A worker does not list its files to whoever submits.
+    const nearest = confined ? '' : didYouMeanFile(full);
     throw new InputError(
-      `There is no file ${full}.${isAbsolute(path) ? '' : ` The path ${path} starts from ${start}.`}`,
+      `There is no file ${full}.${nearest}${isAbsolute(path) ? '' : ` The path ${path} starts from ${start}.`}`,
     );
   }
   if (confined && !isInside(realpathSync(root), real)) throw outside;

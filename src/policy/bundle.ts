@@ -5,6 +5,7 @@ import { open, readFile, realpath, stat } from 'node:fs/promises';
 import { basename, dirname, join, sep } from 'node:path';
 import { Readable } from 'node:stream';
 import { InputError, messageOf } from '../core/errors.js';
+import { didYouMeanFile } from '../core/suggest.js';
 import {
   checkSize,
   encodeManifest,
@@ -47,7 +48,8 @@ const MISTAKES: [RegExp, string][] = [
 
 /** @throws InputError when a file is missing, damaged, too large, or not what it should be. */
 export async function readBundle(path: string): Promise<Bundle> {
-  const bytes = await sizeOfFile(path, `The policy ${path}`, 'Give the path of an .onnx file, or `random`.');
+  const nearest = existsSync(path) ? '' : didYouMeanFile(path, ['random']).trim();
+  const bytes = await sizeOfFile(path, `The policy ${path}`, nearest || 'Give the path of an .onnx file, or `random`.');
   await refuseMistakes(path, `The policy ${path}`, MISTAKES);
   checkSize(`The policy ${path}, without external weights,`, bytes, MAX_GRAPH_BYTES);
   const files = [{ name: GRAPH_FILE, bytes, path }, ...(await findWeights(path, await readGraph(path)))];
@@ -129,7 +131,7 @@ async function readSidecar(modelPath: string): Promise<Pick<Bundle, 'sidecar' | 
   const sidecarPath = `${modelPath}.yaml`;
   if (!existsSync(sidecarPath)) {
     // Running without a sidecar that was meant to be read would be silently wrong.
-    const misnamed = ['.yml', '.yaml.txt'].map((ending) => modelPath + ending).find(existsSync);
+    const misnamed = await findMisnamedSidecar(modelPath);
     if (misnamed) throw new InputError(`${misnamed} looks like a sidecar. Rename it to ${sidecarPath}.`);
     return { sidecar: '{}' };
   }
@@ -138,12 +140,27 @@ async function readSidecar(modelPath: string): Promise<Pick<Bundle, 'sidecar' | 
   if (bytes === 0)
     throw new InputError(`${what} is empty, as a failed write leaves a file. Write it again, or delete it.`);
   checkSize(what, bytes, MAX_SIDECAR_BYTES);
+  return { sidecar: JSON.stringify(await readSettings(sidecarPath), sortKeys), sidecarPath };
+}
+
+async function findMisnamedSidecar(modelPath: string): Promise<string | undefined> {
+  const certain = ['.yml', '.yaml.txt'].map((ending) => modelPath + ending).find(existsSync);
+  if (certain) return certain;
+  // These could as well be a job file or a training configuration, so their contents decide.
+  const stem = modelPath.replace(/\.onnx$/i, '');
+  for (const path of [`${stem}.yaml`, `${stem}.yml`, `${modelPath}.json`].filter(existsSync)) {
+    const settings = await readSettings(path).catch(() => ({}));
+    if (Object.keys(settings).length > 0) return path;
+  }
+  return undefined;
+}
+
+async function readSettings(path: string): Promise<object> {
   const [{ readYamlFile }, { parseSidecar }] = await Promise.all([
     import('../core/yaml-file.js'),
     import('./sidecar.js'),
   ]);
-  const settings = parseSidecar(await readYamlFile(sidecarPath, 'sidecar'), what);
-  return { sidecar: JSON.stringify(settings, sortKeys), sidecarPath };
+  return parseSidecar(await readYamlFile(path, 'sidecar'), `The sidecar ${path}`);
 }
 
 function sortKeys(_key: string, value: unknown): unknown {
