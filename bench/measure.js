@@ -12,7 +12,7 @@ export const CLI = join(ROOT, 'dist/cli/main.js');
 export const scratch = mkdtempSync(join(tmpdir(), 'stepwell-bench-'));
 process.on('exit', () => rmSync(scratch, { recursive: true, force: true }));
 
-/** The Python of the `core` or the `heavy` test environment. */
+/** The Python of one of the environments of scripts/python-env.sh. */
 export function python(suite = 'core') {
   return execFileSync(join(ROOT, 'scripts/python-env.sh'), [suite], { encoding: 'utf8' }).trim();
 }
@@ -24,7 +24,9 @@ export async function measure(command, args, env = {}) {
   const output = { stdout: '', stderr: '' };
   for (const name of Object.keys(output)) child[name].on('data', (text) => (output[name] += text));
   let peakMb = 0;
-  const timer = setInterval(() => (peakMb = Math.max(peakMb, residentMb(child.pid))), 200);
+  // Shared pages are counted in each process.
+  const totalMb = () => processTree(child.pid).reduce((sum, pid) => sum + residentMb(pid), 0);
+  const timer = setInterval(() => (peakMb = Math.max(peakMb, totalMb())), 200);
   const code = await new Promise((resolve) => child.on('close', resolve));
   clearInterval(timer);
   if (code !== 0) throw new Error(`${command} ${args.join(' ')} exited with ${code}:\n${output.stderr}`);
@@ -79,14 +81,22 @@ export function median(values) {
   return values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)];
 }
 
-/** The resident memory of a process and its descendants, with shared pages counted in each. Linux only. */
-function residentMb(pid) {
+/** The ids of a process and its descendants. Linux only. */
+export function processTree(pid) {
   try {
     const children = readdirSync(`/proc/${pid}/task`).flatMap((task) =>
       readFileSync(`/proc/${pid}/task/${task}/children`, 'utf8').split(' ').filter(Boolean),
     );
-    const kilobytes = Number(/VmRSS:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))?.[1] ?? 0);
-    return children.reduce((sum, child) => sum + residentMb(child), (kilobytes * 1024) / 1e6);
+    return [pid, ...children.map(Number).flatMap(processTree)];
+  } catch {
+    return [];
+  }
+}
+
+/** 0 for a process that has ended. */
+function residentMb(pid) {
+  try {
+    return (Number(/VmRSS:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))?.[1] ?? 0) * 1024) / 1e6;
   } catch {
     return 0;
   }

@@ -3,6 +3,7 @@
 #
 #   core    a venv with Gymnasium, PettingZoo, ONNX Runtime and ruff
 #   heavy   the same, with a CPU-only PyTorch, Stable-Baselines3, MuJoCo, Atari, Box2D and mypy
+#   peer-*  a venv over heavy, with one of the benchmark's peers: peer-rllib has requirements/peer-rllib.txt
 set -euo pipefail
 
 fail() {
@@ -16,7 +17,11 @@ lists=("$scripts/requirements/core.txt")
 case $kind in
   core) ;;
   heavy) lists+=("$scripts/requirements/heavy.txt" "$scripts/requirements/heavy-conda.txt") ;;
-  *) fail "expected core or heavy, got '$kind'." ;;
+  peer-*)
+    [[ -e $scripts/requirements/$kind.txt ]] || fail "there is no requirements/$kind.txt."
+    lists+=("$scripts"/requirements/{heavy.txt,heavy-conda.txt} "$scripts/requirements/$kind"*)
+    ;;
+  *) fail "expected core, heavy or peer-NAME, got '$kind'." ;;
 esac
 command -v python3 >/dev/null || fail 'python3 is not on PATH. Install Python 3.11 or later.'
 
@@ -45,6 +50,32 @@ Linux brings gigabytes of CUDA. See https://mamba.readthedocs.io/en/latest/insta
   fi
 }
 
+# A peer's list is all that it adds to heavy, so that every peer has the same PyTorch, NumPy and simulators.
+create_peer() {
+  local heavy
+  heavy=$("$scripts/python-env.sh" heavy)
+  "$heavy" -m venv --without-pip --system-site-packages "$prefix"
+  ln -s "${heavy%/bin/python}/lib/libstdc++.so.6" "$prefix/lib/"
+  "$python" -m pip install --quiet --no-compile --no-deps -r "$scripts/requirements/$kind.txt"
+  if [[ $kind == peer-pufferlib ]]; then build_pufferlib "$heavy"; fi
+}
+
+# PufferLib has no wheel. Its setup.py downloads unpinned binaries for its games, and fails when told to leave them out.
+# So pip runs in a venv with no setuptools, where it stops after unpacking, and only CartPole is compiled, with its flags.
+build_pufferlib() {
+  local work=$prefix/build package includes
+  "$1" -m venv --without-pip "$work"
+  TMPDIR=$work "$1" -m pip --python "$work/bin/python" download --no-deps --no-build-isolation --no-clean \
+    -r "$scripts/requirements/peer-pufferlib-source.txt" >"$work/log" 2>&1 || true
+  package=$("$python" -c 'import site; print(site.getsitepackages()[0])')/pufferlib
+  mv "$work"/pip-download-*/pufferlib*/pufferlib "$package" || fail "pip did not fetch PufferLib: $(tail -n 3 "$work/log")"
+  cp "$scripts/requirements/peer-pufferlib-raylib.h" "$work/raylib.h"
+  mapfile -t includes < <("$python" -c 'import numpy, sysconfig; print(numpy.get_include(), sysconfig.get_path("include"), sep="\n")')
+  cc -shared -fPIC -O2 -flto -DNDEBUG -w -I "$work" "${includes[@]/#/-I}" "$package/ocean/cartpole/binding.c" -lm \
+    -o "$package/ocean/cartpole/binding.so"
+  rm -rf "$work"
+}
+
 # The lock belongs to the open file, so it lasts until this script ends. macOS has no flock command.
 exec 9>"$prefix.lock"
 python3 -c 'import fcntl; fcntl.flock(9, fcntl.LOCK_EX)'
@@ -52,7 +83,7 @@ python3 -c 'import fcntl; fcntl.flock(9, fcntl.LOCK_EX)'
 if [[ ! -e $prefix/ready || ! -x $python ]]; then
   echo "Making the $kind Python environment in $prefix" >&2
   rm -rf "$prefix"
-  "create_$kind" >&2
+  "create_${kind%%-*}" >&2
   touch "$prefix/ready"
 fi
 echo "$python"

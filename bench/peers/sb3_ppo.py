@@ -1,4 +1,4 @@
-"""Stable-Baselines3's PPO with the defaults of examples/ppo.py, and its rule for stopping. ppo.js runs it."""
+"""Stable-Baselines3's PPO with the defaults of examples/ppo.py, and its rule for stopping."""
 
 import argparse
 import json

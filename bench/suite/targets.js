@@ -1,0 +1,31 @@
+/**
+ * A target sets the median of the contender `of` against that of `against`, and wants a ratio of `least` or more.
+ * `against` is an id, or a function of the measured rows. The ratio is of speeds, so for times it is inverted.
+ */
+
+export const atLeast = (text, least, against, of = 'stepwell') => ({ text, least, against, of });
+
+/** Undefined unless every peer that is able to run was measured, since one that is missing might be the best. */
+export function bestPeer(rows) {
+  const peers = rows.filter(({ role, unable }) => role === 'peer' && !unable);
+  if (peers.some(({ median }) => median === undefined)) return undefined;
+  return peers.toSorted((a, b) => b.median - a.median)[0];
+}
+
+/** Both need the same cores, so their times for a step add up. */
+export function steppingAndInference(rows) {
+  const [bare, ceiling] = ['bare', 'ceiling'].map((id) => rows.find((row) => row.id === id).median);
+  return bare && ceiling && { name: 'stepping and inference alone', median: 1 / (1 / bare + 1 / ceiling) };
+}
+
+export function judge({ text, least, against, of }, rows, unit) {
+  const find = (id) => rows.find((row) => row.id === id);
+  const [ours, other] = [find(of), typeof against === 'function' ? against(rows) : find(against)];
+  if (ours.median === undefined || other?.median === undefined) return { text, verdict: 'not measured' };
+  const ratio = speedRatio(ours.median, other.median, unit);
+  return { text, verdict: ratio >= least ? 'met' : 'MISSED', ratio, against: other.name, figure: other.median };
+}
+
+export function speedRatio(ours, other, unit) {
+  return unit === 's' ? other / ours : ours / other;
+}
