@@ -20,7 +20,8 @@ export function python(suite = 'core') {
 /** Runs a command whose last line of output is JSON. Adds its wall time, and the peak memory of its process tree. */
 export async function measure(command, args, env = {}) {
   const startMs = performance.now();
-  const child = spawn(command, args, { env: { ...process.env, ...env } });
+  // Some libraries, such as MuJoCo, write a log where they are started.
+  const child = spawn(command, args, { cwd: scratch, env: { ...process.env, ...env } });
   const output = { stdout: '', stderr: '' };
   for (const name of Object.keys(output)) child[name].on('data', (text) => (output[name] += text));
   let peakMb = 0;

@@ -5,12 +5,14 @@
 
 export const atLeast = (text, least, against, of = 'stepwell') => ({ text, least, against, of });
 
-/** Undefined unless every peer that is able to run was measured, since one that is missing might be the best. */
-export function bestPeer(rows) {
-  const peers = rows.filter(({ role, unable }) => role === 'peer' && !unable);
-  if (peers.some(({ median }) => median === undefined)) return undefined;
-  return peers.toSorted((a, b) => b.median - a.median)[0];
-}
+/** Undefined unless all of them were measured, since one that is missing might be the fastest. */
+export const fastestOf = (counts) => (rows) => {
+  const rivals = rows.filter(counts);
+  if (rivals.some(({ median }) => median === undefined)) return undefined;
+  return rivals.toSorted((a, b) => b.median - a.median)[0];
+};
+
+export const bestPeer = fastestOf(({ role, unable }) => role === 'peer' && !unable);
 
 /** Both need the same cores, so their times for a step add up. */
 export function steppingAndInference(rows) {

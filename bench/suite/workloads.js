@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { ROOT } from '../measure.js';
 import { adapter, ceiling, CORES, onAllCores, peer, run, submit, unable } from './contenders.js';
 import { MODELS } from './models.js';
-import { atLeast, bestPeer, steppingAndInference } from './targets.js';
+import { atLeast, bestPeer, fastestOf, steppingAndInference } from './targets.js';
 import { ppo, startUp } from './timed-workloads.js';
 
 const RECORDING = atLeast('with --record, 60% of the rate without', 0.6, 'stepwell', 'record');
@@ -69,12 +69,12 @@ function cartpole() {
     model: MODELS.cartpole,
     contenders: [
       ...[run(job), untraced(job), recorded(job), submit(job)],
-      peer('rllib', NATIVE, sized([64, 256], { copies: CORES })),
+      peer('rllib', NATIVE, sized([64, 256, 1024], { copies: CORES })),
       peer('sample-factory', NATIVE, [
-        ...sized([4096, 16384], { workers: CORES }),
-        { envs: 4096, workers: CORES, servers: CORES },
+        { envs: 4096, workers: CORES },
+        ...sized([4096, 8192], { workers: CORES, servers: CORES }),
       ]),
-      peer('torchrl', NATIVE, sized([2048, 8192], { workers: CORES })),
+      peer('torchrl', NATIVE, sized([2048, 8192, 16384], { workers: CORES })),
       unable('sb3', 'it has no vectorised CartPole, and steps Python environments one by one: see gym-cartpole'),
       peer('envpool', NATIVE, [
         ...[1, CORES].map((workers) => ({ envs: 4096, workers })),
@@ -111,7 +111,7 @@ function arena() {
   return {
     title: 'Arena: 231 observations, 90 actions, six agents. A step is six rows',
     model: MODELS.arena,
-    contenders: [run(job), untraced(job), submit(job), torchLoop(6), ceiling([96, 384, 1536], 6)],
+    contenders: [run(job), untraced(job), submit(job), torchLoop(6), ceiling([96, 384, 1536, 6144], 6)],
     targets: [
       atLeast('75% of the ceiling', 0.75, 'ceiling'),
       atLeast('4 times a PyTorch loop with one pass a step on every core', 4, 'torch-loop'),
@@ -123,11 +123,18 @@ function arena() {
 function frames() {
   // Short episodes, or a few seconds would hold too few of them to fill a batch.
   const job = { env: join(ROOT, 'examples/frames.ts'), episodesPerSecond: 25 * CORES };
+  const onnxLoop = {
+    ...ceiling([1]),
+    id: 'onnx-loop',
+    name: 'ONNX Runtime, one pass a step, no environment',
+    role: 'reference',
+  };
+  const fasterLoop = fastestOf(({ id }) => id.endsWith('-loop'));
   return {
     title: 'Frames: the 72960-1024-512-256-128-3 network',
     model: MODELS.frames,
-    contenders: [run(job, 'stepwell', ['--env-arg', 'balls=1']), torchLoop(1), ceiling([64, 128, 256, 512])],
-    targets: [atLeast('80% of the ceiling', 0.8, 'ceiling'), atLeast('10 times one pass a step', 10, 'torch-loop')],
+    contenders: [run(job, 'stepwell', ['--env-arg', 'balls=1']), torchLoop(1), onnxLoop, ceiling([64, 256, 512])],
+    targets: [atLeast('80% of the ceiling', 0.8, 'ceiling'), atLeast('10 times one pass a step', 10, fasterLoop)],
   };
 }
 
