@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
 # Makes or reuses a pinned Python environment under .cache/, and prints the path of its Python.
 #
-#   core    a venv with Gymnasium, PettingZoo, ONNX Runtime and ruff
-#   heavy   the same, with a CPU-only PyTorch, Stable-Baselines3, MuJoCo, Atari, Box2D and mypy
-#   peer-*  a venv over heavy, with one of the benchmark's peers: peer-rllib has requirements/peer-rllib.txt
+#   core       a venv with Gymnasium, PettingZoo, ONNX Runtime and ruff
+#   heavy      the same, with a CPU-only PyTorch, Stable-Baselines3, MuJoCo, Atari, Box2D and mypy
+#   peer-base  heavy with a faster and much larger build of PyTorch, for the benchmark's peers
+#   peer-NAME  a venv over peer-base, with requirements/peer-NAME.txt
 set -euo pipefail
 
 fail() {
@@ -17,9 +18,10 @@ lists=("$scripts/requirements/core.txt")
 case $kind in
   core) ;;
   heavy) lists+=("$scripts/requirements/heavy.txt" "$scripts/requirements/heavy-conda.txt") ;;
+  peer-base) lists+=("$scripts"/requirements/{heavy.txt,peer-base-conda.txt}) ;;
   peer-*)
     [[ -e $scripts/requirements/$kind.txt ]] || fail "there is no requirements/$kind.txt."
-    lists+=("$scripts"/requirements/{heavy.txt,heavy-conda.txt} "$scripts/requirements/$kind"*)
+    lists+=("$scripts"/requirements/{heavy.txt,peer-base-conda.txt} "$scripts/requirements/$kind"*)
     ;;
   *) fail "expected core, heavy or peer-NAME, got '$kind'." ;;
 esac
@@ -39,7 +41,7 @@ create_core() {
 
 create_heavy() {
   command -v micromamba >/dev/null ||
-    fail "the heavy environment needs micromamba on PATH: it takes PyTorch from conda-forge, because PyPI's build for
+    fail "the $kind environment needs micromamba on PATH: it takes PyTorch from conda-forge, because PyPI's build for
 Linux brings gigabytes of CUDA. See https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html"
   micromamba create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge --file "${lists[2]}"
   "$python" -m pip install --quiet --no-compile --root-user-action ignore -r "${lists[0]}" -r "${lists[1]}"
@@ -50,14 +52,14 @@ Linux brings gigabytes of CUDA. See https://mamba.readthedocs.io/en/latest/insta
   fi
 }
 
-# A peer's list is all that it adds to heavy, so that every peer has the same PyTorch, NumPy and simulators.
+# A peer's list is all that it adds to peer-base, so that every peer has the same PyTorch, NumPy and simulators.
 create_peer() {
-  local heavy
-  heavy=$("$scripts/python-env.sh" heavy)
-  "$heavy" -m venv --without-pip --system-site-packages "$prefix"
-  ln -s "${heavy%/bin/python}/lib/libstdc++.so.6" "$prefix/lib/"
+  local base
+  base=$("$scripts/python-env.sh" peer-base)
+  "$base" -m venv --without-pip --system-site-packages "$prefix"
+  ln -s "${base%/bin/python}/lib/libstdc++.so.6" "$prefix/lib/"
   "$python" -m pip install --quiet --no-compile --no-deps -r "$scripts/requirements/$kind.txt"
-  if [[ $kind == peer-pufferlib ]]; then build_pufferlib "$heavy"; fi
+  if [[ $kind == peer-pufferlib ]]; then build_pufferlib "$base"; fi
 }
 
 # PufferLib has no wheel. Its setup.py downloads unpinned binaries for its games, and fails when told to leave them out.
@@ -83,7 +85,11 @@ python3 -c 'import fcntl; fcntl.flock(9, fcntl.LOCK_EX)'
 if [[ ! -e $prefix/ready || ! -x $python ]]; then
   echo "Making the $kind Python environment in $prefix" >&2
   rm -rf "$prefix"
-  "create_${kind%%-*}" >&2
+  case $kind in
+    core) create_core ;;
+    heavy | peer-base) create_heavy ;;
+    *) create_peer ;;
+  esac >&2
   touch "$prefix/ready"
 fi
 echo "$python"

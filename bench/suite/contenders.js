@@ -22,8 +22,8 @@ export const PEERS = {
   rllib: { name: 'RLlib', suite: 'peer-rllib' },
   'sample-factory': { name: 'Sample Factory', suite: 'peer-sample-factory' },
   torchrl: { name: 'TorchRL', suite: 'peer-torchrl' },
-  sb3: { name: 'Stable-Baselines3', suite: 'heavy' },
-  gymnasium: { name: 'Gymnasium', suite: 'heavy' },
+  sb3: { name: 'Stable-Baselines3', suite: 'peer-base' },
+  gymnasium: { name: 'Gymnasium', suite: 'peer-base' },
   envpool: { name: 'EnvPool', suite: 'peer-envpool' },
   pufferlib: { name: 'PufferLib', suite: 'peer-pufferlib' },
 };
@@ -44,7 +44,7 @@ export function interpreter(suite) {
 }
 
 /** A module of peers/ on the environment `env`. A candidate is a `Task` of harness.py, with `copies` of the process. */
-export function adapter(module, env, candidates, { suite = 'heavy', ...identity }) {
+export function adapter(module, env, candidates, { suite = 'peer-base', ...identity }) {
   return {
     role: 'reference',
     ...identity,

@@ -21,25 +21,25 @@ function torchLoop(agents) {
   return adapter('torch_loop', '', onAllCores({ envs: agents }), identity);
 }
 
-/** Everything that steps one Python environment. `few` and `many` are numbers of environments for one process. */
-function pythonContenders(env, [few, many], threads = 1) {
-  const vectors = [...sized([few, many], { threads }), ...[2, 8].map((each) => ({ workers: each * CORES, threads }))];
+/** Everything that steps one Python environment. `sizes` are numbers of environments for one process, rising. */
+function pythonContenders(env, sizes, threads = 1) {
+  // A framework has more to pay for each pass than a plain loop, and so gains from larger batches.
+  const [small, large] = [sizes.slice(0, 2), sizes.slice(-2)];
+  const [workers, envs] = [CORES, sizes.at(-1)];
+  const vectors = [...sized(small, { threads }), ...[2, 8].map((each) => ({ workers: each * CORES, threads }))];
   return [
-    peer('rllib', env, sized([few, many], { copies: CORES })),
-    peer('sample-factory', env, [
-      ...sized([few, many], { workers: CORES }),
-      { envs: many, workers: CORES, servers: CORES },
-    ]),
-    peer('torchrl', env, [...sized([few, many], { workers: CORES }), { envs: many, workers: CORES, mode: 'manual' }]),
+    peer('rllib', env, sized(large, { copies: CORES })),
+    peer('sample-factory', env, [...sized(large, { workers }), { envs: large[0], workers, servers: CORES }]),
+    peer('torchrl', env, [{ envs: large[0], workers }, ...sized(large, { workers, mode: 'manual' })]),
     peer('sb3', env, vectors),
     peer('gymnasium', env, vectors),
     peer('pufferlib', env, [
-      { envs: many, threads },
-      { envs: many, workers: CORES, threads },
-      ...sized([few, many], { workers: CORES, mode: 'async' }),
-      { envs: many, workers: 2 * CORES, mode: 'async' },
+      { envs: small[1], threads },
+      { envs, workers, threads },
+      { envs, workers, mode: 'async' },
+      { envs, workers: 2 * CORES, mode: 'async' },
     ]),
-    adapter('gymnasium', env, sized([few, many], { copies: CORES }), {
+    adapter('gymnasium', env, sized(small, { copies: CORES }), {
       id: 'sync-per-core',
       name: 'a SyncVectorEnv loop on each core',
     }),
@@ -107,7 +107,7 @@ function cartpole() {
 }
 
 function arena() {
-  const job = { env: join(ROOT, 'examples/arena.ts'), episodesPerSecond: 80 * CORES };
+  const job = { env: join(ROOT, 'examples/arena.ts'), episodesPerSecond: 120 * CORES };
   return {
     title: 'Arena: 231 observations, 90 actions, six agents. A step is six rows',
     model: MODELS.arena,
@@ -145,7 +145,7 @@ function gymCartpole() {
     contenders: [
       run({ env: 'gym:CartPole-v1', suite: 'heavy', episodesPerSecond: 400 * CORES }),
       unable('envpool', 'it runs only its own C++ environments: see cartpole'),
-      ...pythonContenders('CartPole-v1', [64, 256]),
+      ...pythonContenders('CartPole-v1', [64, 256, 1024]),
     ],
     targets: [
       atLeast('ahead of every peer', 1, bestPeer),
@@ -160,8 +160,8 @@ function mujoco() {
     title: 'gym:HalfCheetah-v5, 64-64 network',
     model: MODELS.mujoco,
     contenders: [
-      run({ env: 'gym:HalfCheetah-v5', suite: 'heavy', episodesPerSecond: 18 * CORES }),
-      ...pythonContenders('HalfCheetah-v5', [16, 64]),
+      run({ env: 'gym:HalfCheetah-v5', suite: 'heavy', episodesPerSecond: 25 * CORES }),
+      ...pythonContenders('HalfCheetah-v5', [16, 64, 256]),
       envPoolBeside('HalfCheetah-v5', [32, 128]),
       ceiling([1024]),
     ],
