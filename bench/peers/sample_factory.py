@@ -92,6 +92,7 @@ def collect(task: Task) -> Iterator[int]:
         "worker_num_splits": 2,
         "batched_sampling": True,
         "rollout": envs.FRAGMENT_STEPS,
+        "batch_size": task.envs * envs.FRAGMENT_STEPS,
         "benchmark": True,
         "decorrelate_experience_max_seconds": 0,
         **dict.fromkeys(("use_rnn", "normalize_input", "normalize_returns", "decorrelate_envs_on_one_worker"), False),

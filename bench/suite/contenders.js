@@ -12,7 +12,7 @@ import { rmSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
 import { Cluster } from '../../test/support/cluster.js';
-import { python, ROOT, stepwell } from '../measure.js';
+import { python, ROOT, scratch, stepwell } from '../measure.js';
 import { startCopies } from './contender-process.js';
 
 export const CORES = availableParallelism();
@@ -33,6 +33,7 @@ const PEER_ENV = {
   RAY_USAGE_STATS_ENABLED: '0',
   RAY_ENABLE_AUTO_CONNECT: '0',
   WANDB_MODE: 'disabled',
+  TMPDIR: scratch,
 };
 
 const interpreters = new Map();

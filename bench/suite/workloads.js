@@ -133,7 +133,7 @@ function frames() {
   return {
     title: 'Frames: the 72960-1024-512-256-128-3 network',
     model: MODELS.frames,
-    contenders: [run(job, 'stepwell', ['--env-arg', 'balls=1']), torchLoop(1), onnxLoop, ceiling([64, 256, 512])],
+    contenders: [run(job, 'stepwell', ['--env-arg', 'balls=1']), torchLoop(1), onnxLoop, ceiling([256, 512, 1024])],
     targets: [atLeast('80% of the ceiling', 0.8, 'ceiling'), atLeast('10 times one pass a step', 10, fasterLoop)],
   };
 }
