@@ -1,4 +1,6 @@
-import jStat from 'jstat';
+import { require } from '../core/require.js';
+
+const jStat = require('jstat') as { studentt: { inv(probability: number, degreesOfFreedom: number): number } };
 
 /** Beyond this many degrees of freedom the quantile is the normal one to five digits, and jStat loses its way. */
 const MAX_DEGREES = 1e6;

@@ -1,6 +1,6 @@
 import { describeFailure, stepsOf, type EpisodeBlock } from '../core/episodes.js';
-import type { PolicyRef, Rejection } from '../core/job.js';
-import { readManifest } from '../runs/manifest.js';
+import { distinctPolicies, type PolicyRef, type Rejection } from '../core/job.js';
+import { outcomeOf, readManifest } from '../runs/manifest.js';
 import { readBlocks } from '../runs/read.js';
 import { Mean } from './mean.js';
 
@@ -41,19 +41,9 @@ export async function summarize(
   dir: string,
   onBlock?: (policy: PolicyRef, block: EpisodeBlock) => void,
 ): Promise<RunSummary> {
-  const {
-    id,
-    status,
-    error,
-    seconds,
-    device = 'cpu',
-    reproducible = false,
-    notes,
-    policies,
-    rejected,
-  } = await readManifest(dir);
-  // Files with the same contents are played once.
-  const distinct = [...new Map(policies.map((policy) => [policy.hash, policy])).values()];
+  const manifest = await readManifest(dir);
+  const { id, error, seconds, device = 'cpu', reproducible = false, notes, policies, rejected } = manifest;
+  const distinct = distinctPolicies(policies);
   const totals = new Map(distinct.map(({ hash }) => [hash, new Totals()]));
   let steps = 0;
   for await (const [policy, block] of readBlocks(dir, distinct)) {
@@ -65,8 +55,7 @@ export async function summarize(
   return {
     id,
     dir,
-    status:
-      status === 'completed' && (rejected.length > 0 || summaries.some(({ failed }) => failed > 0)) ? 'failed' : status,
+    status: outcomeOf(manifest.status, { rejected, flawed: summaries.some(({ failed }) => failed > 0) }),
     error,
     steps,
     seconds,

@@ -21,7 +21,7 @@ export function addCompareCommands(program: Command): void {
       program.command(name).description(description).usage('[options] [job.yaml | run folder]'),
     );
     return command
-      .option('--threads <n>', 'threads that step environments here (default: one for each core)', number)
+      .option('--threads <n>', 'threads that step environments here (default: up to one for each core)', number)
       .addOption(new Option('--scheduler <url>', 'play on this cluster instead').conflicts('threads'))
       .addHelpText('after', `\nExamples:${examples}\n\nAdd a file and repeat the command: only what is new is played.`);
   };

@@ -7,18 +7,19 @@ export function addEpisodesCommand(program: Command): void {
     .description('print one JSON line for each episode of a run, by policy and then by episode')
     .argument('<dir>', 'a run folder')
     .action(async (dir: string) => {
-      const [{ readManifest }, { episodesOf, readBlocks }, { episodeCountOf }] = await Promise.all([
+      const [{ readManifest }, { episodesOf, readBlocks }, { distinctPolicies, totalEpisodesOf }] = await Promise.all([
         import('../runs/manifest.js'),
         import('../runs/read.js'),
         import('../core/job.js'),
       ]);
       const { policies, settings } = await readManifest(dir);
+      const played = distinctPolicies(policies);
       let count = 0;
       for await (const [policy, block] of readBlocks(dir, policies)) {
-        count += block.seeds.length;
+        if (played.includes(policy)) count += block.seeds.length;
         await print(episodesOf(policy, block).reduce((text, episode) => `${text}${JSON.stringify(episode)}\n`, ''));
       }
-      const total = episodeCountOf(settings) * policies.length;
+      const total = totalEpisodesOf({ settings, policies });
       if (count < total) say(`note: the run is incomplete: it has ${count} of its ${total} episodes.`);
     });
 }

@@ -13,7 +13,7 @@ interface Flags extends Record<string, unknown> {
 
 export function addJobCommands(program: Command): void {
   addJobFlags(program.command('run').description('run episodes on this machine, with no service installed'))
-    .option('--threads <n>', 'threads that step environments (default: one for each core)', number)
+    .option('--threads <n>', 'threads that step environments (default: up to one for each core)', number)
     .addHelpText(
       'after',
       `

@@ -1,5 +1,6 @@
-import { Presets, SingleBar } from 'cli-progress';
+import type * as CliProgress from 'cli-progress';
 import type { JobStatus } from '../api/schemas.js';
+import { require } from '../core/require.js';
 import { say } from './output.js';
 
 /** Rates are taken over this long, which evens out workers' reports and episodes that end together. */
@@ -7,11 +8,11 @@ const WINDOW_MS = 10_000;
 /** A job that is over sooner shows no bar, and a shorter wait for a worker goes unmentioned. */
 const QUIET_MS = 700;
 
-const compact = new Intl.NumberFormat('en', { notation: 'compact', maximumSignificantDigits: 3 });
+const COMPACT = { notation: 'compact', maximumSignificantDigits: 3 } as const;
 
 /** A progress bar on standard error. Into a file or pipe it writes a line every few seconds. */
 export class Progress {
-  #bar: SingleBar | undefined;
+  #bar: CliProgress.SingleBar | undefined;
   readonly #startMs = performance.now();
   readonly #said = new Set<string>();
   #samples: { ms: number; steps: number; episodes: number }[] = [];
@@ -26,7 +27,8 @@ export class Progress {
     const seconds = (ms - oldest.ms) / 1000;
     if (seconds * 1000 < QUIET_MS) return;
     const secondsLeft = ((episodes.total - episodes.done) * seconds) / (episodes.done - oldest.episodes);
-    const payload = { rate: compact.format(Math.max(0, steps - oldest.steps) / seconds), left: duration(secondsLeft) };
+    const rate = (Math.max(0, steps - oldest.steps) / seconds).toLocaleString('en', COMPACT);
+    const payload = { rate, left: duration(secondsLeft) };
     this.#bar ??= createBar(episodes.total);
     if (this.#bar.isActive) this.#bar.update(episodes.done, payload);
     else this.#bar.start(episodes.total, episodes.done, payload);
@@ -55,7 +57,8 @@ export class Progress {
 }
 
 /** A stream or a simulation has no total. */
-function createBar(total: number): SingleBar {
+function createBar(total: number): CliProgress.SingleBar {
+  const { Presets, SingleBar } = require('cli-progress') as typeof CliProgress;
   const format =
     total > 0
       ? '{bar} {percentage}%  {value}/{total} episodes  {rate} steps/s  {left} left'

@@ -184,9 +184,21 @@ export function identityOf(settings: Settings): Record<string, unknown> {
   };
 }
 
-/** How many episodes each policy is to play. */
-export function episodeCountOf({ episodes, replay }: Settings): number {
-  return replay ? 1 : episodes;
+/** Files with the same contents are played once, under the last one's name. */
+export function distinctPolicies(policies: readonly PolicyRef[]): PolicyRef[] {
+  return [...new Map(policies.map((policy) => [policy.hash, policy])).values()];
+}
+
+/** How many episodes a job plays in all, or 0 for a stream or a simulation, which has no set number. */
+export function totalEpisodesOf({
+  settings,
+  policies,
+}: {
+  settings: Settings;
+  policies: readonly PolicyRef[];
+}): number {
+  if (settings.stream || settings.simulation) return 0;
+  return (settings.replay ? 1 : settings.episodes) * distinctPolicies(policies).length;
 }
 
 /** The files that a job's forward passes need. */

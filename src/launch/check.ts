@@ -8,7 +8,7 @@ import type { Work } from '../workers/messages.js';
 import { Pool } from '../workers/pool.js';
 import { Owner } from './owner.js';
 import { prepareJob } from './prepare.js';
-import { startPrivateInference } from './private-inference.js';
+import { PrivateInference } from './private-inference.js';
 
 /** Every step of every episode is kept in memory, to be compared. */
 const MAX_EPISODES = 100;
@@ -36,7 +36,9 @@ export async function check(job: Job, { envs = '.' }: CheckOptions = {}): Promis
   try {
     return await new Promise<CheckReport>((finish, reject) => {
       const { device } = settings;
-      const { token, servers, scratchDir, stored } = startPrivateInference(owner, { bundles, device }, reject);
+      const inference = owner.own(new PrivateInference());
+      inference.broken.catch(reject);
+      const { token, scratchDir } = inference;
       const config = {
         threads: 1,
         token,
@@ -62,16 +64,17 @@ export async function check(job: Job, { envs = '.' }: CheckOptions = {}): Promis
         },
       });
       owner.defer(() => pool.stop());
-      const work: Work = {
+      const work: Omit<Work, 'servers'> = {
         task: { id: 'check', jobId: 'check', rank: 0, kind: 'probe' },
         job: { key: 'check', settings, timeoutsMs: timeoutsOf(settings), policies, device, trace: NO_TRACE },
-        servers,
         ticket: TICKET,
         reruns: 0,
         strikes: [],
         check: true,
       };
-      stored.then(() => pool.send(0, { type: 'work', work }), reject);
+      inference
+        .serve(bundles, device)
+        .then((servers) => pool.send(0, { type: 'work', work: { ...work, servers } }), reject);
     });
   } finally {
     await owner.close();

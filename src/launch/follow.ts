@@ -20,10 +20,6 @@ export interface FollowOptions {
   onOutput?: (text: string) => void;
 }
 
-export function warnOnStderr(message: string): void {
-  process.stderr.write(`${message}\n`);
-}
-
 /** Waits for a job's end, and cancels it when the signal says so. */
 export async function follow(api: JobApi, first: JobStatus, { signal, onProgress }: FollowOptions): Promise<JobStatus> {
   let status = first;

@@ -16,6 +16,9 @@ const NODE_FLAGS = [
   ...(process.version.startsWith('v20.') ? ['--interrupt-budget=1000000'] : []),
 ];
 
+/** It speaks only to its own machine, and Node would spend 25 ms at its start on reading a system's certificates. */
+const NO_TLS = { NODE_EXTRA_CA_CERTS: undefined };
+
 /** An inference server in a child process, which is started again when it dies. */
 export class InferenceChild {
   #child: Child;
@@ -37,7 +40,7 @@ export class InferenceChild {
 
   #start(): Child {
     const { config, log } = this;
-    const child = forkModule(new URL('./inference-main.js', import.meta.url), NODE_FLAGS);
+    const child = forkModule(new URL('./inference-main.js', import.meta.url), { nodeFlags: NODE_FLAGS, env: NO_TLS });
     child.process.send(config, () => undefined);
     child.process.on('message', (message: FromInference) => {
       if (message.type === 'log') log[message.level](message.fields, message.message);

@@ -15,7 +15,7 @@ import type { PolicyDescription } from '../policy/description.js';
 import { describeFeed, describeHead } from '../policy/wording.js';
 import { Owner } from './owner.js';
 import { prepareJob } from './prepare.js';
-import { startPrivateInference } from './private-inference.js';
+import { PrivateInference } from './private-inference.js';
 
 type Served = ServedPolicy<PolicyDescription>;
 
@@ -62,11 +62,9 @@ export async function inspect(path: string, job: Partial<Job>): Promise<Inspecti
   const agents = job.env === undefined ? [] : await agentsOf(settings);
   const owner = new Owner();
   try {
-    let onBroken!: (error: Error) => void;
-    const broken = new Promise<never>((_, reject) => (onBroken = reject));
-    const { token, servers, stored } = startPrivateInference(owner, { bundles, device: settings.device }, onBroken);
-    const client = owner.own(new InferenceClient({ token, servers }));
-    await Promise.race([stored, broken]);
+    const inference = owner.own(new PrivateInference());
+    const { token, broken } = inference;
+    const client = owner.own(new InferenceClient({ token, servers: await inference.serve(bundles, settings.device) }));
     const served = await Promise.race([client.load(bundle.hash, settings.device), broken]);
     const { hash, description, device, batching, reproducible, load } = served;
     const { fits, inputs = description.inputs } = fitTo(agents, description, settings);

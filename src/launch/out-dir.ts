@@ -5,7 +5,8 @@ import { InputError } from '../core/errors.js';
 import { identityOf, modelsOf } from '../core/job.js';
 import { LockedError } from '../runs/lock.js';
 import { findManifest, isDifferentJob } from '../runs/manifest.js';
-import { warnOnStderr, type FollowOptions } from './follow.js';
+import type { FollowOptions } from './follow.js';
+import { warnOnStderr } from './warn.js';
 import type { PreparedJob } from './prepare.js';
 
 /**

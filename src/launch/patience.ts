@@ -1,7 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { UnreachableError } from '../api/client.js';
 import { StepwellError } from '../core/errors.js';
-import { warnOnStderr, type FollowOptions } from './follow.js';
+import type { FollowOptions } from './follow.js';
+import { warnOnStderr } from './warn.js';
 
 const RETRY_MS = 500;
 /** How many retries a scheduler that has gone away is given to come back: five minutes' worth. */

@@ -12,9 +12,10 @@ import { createScratch } from '../processes/reaper.js';
 import { FILM, NO_FILM, REPLAYS, shortHash } from '../runs/layout.js';
 import { assertHasEpisodes, findManifest, readManifest } from '../runs/manifest.js';
 import { readEpisodes, type Episode } from '../runs/read.js';
+import type { RunOptions } from './local-job.js';
 import { expandPolicy } from './policy-files.js';
 import type { PreparedJob } from './prepare.js';
-import { runPrepared, type RunOptions } from './run.js';
+import { runPrepared } from './run.js';
 
 /** A longer episode has a frame every few steps. */
 const MAX_FRAMES = 1000;

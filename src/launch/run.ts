@@ -1,24 +1,13 @@
-import { resolve } from 'node:path';
+/** Starts the processes of a local run first, so that they load their code while this one loads its own. */
 import type { RunSummary } from '../analysis/summary.js';
-import { HEARTBEAT_MS } from '../api/contract.js';
 import type { Job } from '../core/job.js';
 import type { Log } from '../core/log.js';
-import { MemoryQueue } from '../scheduler/memory-queue.js';
-import { Scheduler } from '../scheduler/scheduler.js';
-import { Worker } from '../workers/worker.js';
-import { follow, resultOf, warnOnStderr, type FollowOptions } from './follow.js';
-import { withOutDir } from './out-dir.js';
+import { forkPool } from '../workers/pool.js';
+import type { RunOptions } from './local-job.js';
 import { Owner } from './owner.js';
-import { prepareJob, type PreparedJob } from './prepare.js';
-import { startPrivateInference } from './private-inference.js';
-import { threadCount } from './threads.js';
-
-export interface RunOptions extends FollowOptions {
-  /** Threads that step environments. One for each core by default. */
-  threads?: number;
-  /** The folder that the environment's path starts from. The current one by default. */
-  envs?: string;
-}
+import type { PreparedJob } from './prepare.js';
+import { PrivateInference } from './private-inference.js';
+import { warnOnStderr } from './warn.js';
 
 /**
  * Runs a job on this machine, with no service installed: the scheduler, a worker and an inference process, joined by
@@ -26,48 +15,32 @@ export interface RunOptions extends FollowOptions {
  *
  * @throws InputError when the job is not valid, or its environment and policies do not fit.
  */
-export async function run(job: Job, options: RunOptions = {}): Promise<RunSummary> {
-  return runPrepared(await prepareJob(job), options);
+export function run(job: Job, options: RunOptions = {}): Promise<RunSummary> {
+  return launch(options, async (inference) => {
+    // The job has not been checked yet, and one that is not valid is refused before the process matters.
+    const { policy = [], device = 'auto' } = job ?? {};
+    if ([policy].flat().some((name) => name !== 'random')) inference.start(device);
+    return (await import('./prepare.js')).prepareJob(job);
+  });
 }
 
-export async function runPrepared(prepared: PreparedJob, options: RunOptions): Promise<RunSummary> {
-  const { settings, policies, rejected, bundles } = prepared;
-  const threads = Math.min(
-    threadCount(options.threads),
-    settings.numEnvs ?? Infinity,
-    settings.episodes * policies.length,
-  );
+export function runPrepared(prepared: PreparedJob, options: RunOptions): Promise<RunSummary> {
+  return launch(options, () => Promise.resolve(prepared));
+}
+
+async function launch(
+  options: RunOptions,
+  prepare: (inference: PrivateInference) => Promise<PreparedJob>,
+): Promise<RunSummary> {
   const log = quietLog(options.onWarning ?? warnOnStderr);
   const owner = new Owner();
-  let broken: Error | undefined;
-  const onBroken = (error: Error): void => {
-    broken ??= error;
-    scheduler.failJobs(error);
-  };
-  const queue = new MemoryQueue();
-  const scheduler = new Scheduler(queue, log);
   try {
-    owner.own(scheduler);
-    const { token, servers, scratchDir, stored } = startPrivateInference(
-      owner,
-      { bundles, device: settings.device, log },
-      onBroken,
-    );
-    const announce = (): void => servers.forEach((path) => scheduler.announceServer(path));
-    const timer = setInterval(announce, HEARTBEAT_MS);
-    owner.defer(() => clearInterval(timer));
-    announce();
-    const place = { envRoot: resolve(options.envs ?? '.'), confined: false, local: true, scratchDir };
-    owner.own(
-      new Worker({ ...place, api: scheduler, tasks: queue, threads, token, log, onBroken, onOutput: options.onOutput }),
-    );
-    await stored;
-
-    return await withOutDir(options, prepared, async (dir) => {
-      const first = await scheduler.submit({ settings, policies, rejected }, dir);
-      if (broken) scheduler.failJobs(broken);
-      return resultOf(await follow(scheduler, first, options), dir);
-    });
+    const inference = owner.own(new PrivateInference(log));
+    const preparing = prepare(inference);
+    const poolProcess = forkPool(options.onOutput);
+    owner.defer(() => poolProcess.kill());
+    const [prepared, { playLocally }] = await Promise.all([preparing, import('./local-job.js')]);
+    return await playLocally(prepared, options, { owner, inference, poolProcess, log });
   } finally {
     await owner.close();
   }

@@ -87,9 +87,9 @@ export class Child {
 }
 
 /** Runs one of Stepwell's own modules as a child, with an IPC channel. */
-export function forkModule(module: URL, nodeFlags: readonly string[] = [], onOutput?: ChildOptions['onOutput']): Child {
-  return new Child(process.execPath, [...nodeFlags, fileURLToPath(module)], {
-    extraStdio: ['ipc'],
-    onOutput,
-  });
+export function forkModule(
+  module: URL,
+  { nodeFlags = [], ...options }: Pick<ChildOptions, 'env' | 'onOutput'> & { nodeFlags?: readonly string[] },
+): Child {
+  return new Child(process.execPath, [...nodeFlags, fileURLToPath(module)], { ...options, extraStdio: ['ipc'] });
 }

@@ -1,6 +1,10 @@
 /** A shard's episodes as an Arrow IPC file, which pandas, Polars and DuckDB open as it is. */
-import { bool, columnFromArray, tableFromColumns, tableFromIPC, tableToIPC, utf8 } from '@uwdata/flechette';
+import type * as Flechette from '@uwdata/flechette';
 import type { EpisodeBlock, EpisodeDetails } from '../core/episodes.js';
+import { require } from '../core/require.js';
+
+const { bool, columnFromArray, tableFromColumns, tableFromIPC, tableToIPC, utf8 } =
+  require('@uwdata/flechette') as typeof Flechette;
 
 export function encodeEpisodes(block: EpisodeBlock): Uint8Array {
   const details = Array<string | null>(block.seeds.length).fill(null);

@@ -4,8 +4,7 @@ import { mkdir, readFile, rename, rm } from 'node:fs/promises';
 import { dirname, extname, resolve } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { InputError, messageOf, StepwellError } from '../core/errors.js';
-import { episodeCountOf } from '../core/job.js';
-import type { PolicyRef } from '../core/job.js';
+import { distinctPolicies, totalEpisodesOf, type PolicyRef } from '../core/job.js';
 import { EPISODES, listParts, listShards, shortHash, stemOf } from './layout.js';
 import { readManifest } from './manifest.js';
 import type { ArrowFile } from './parquet.js';
@@ -18,7 +17,7 @@ export interface ExportOptions {
   signal?: AbortSignal;
 }
 
-/** Fewer episodes than `total` are exported from a run that is incomplete. */
+/** Fewer episodes than `total` are exported from a run that is incomplete. A simulation's total is 0. */
 export interface Exported {
   episodes: number;
   total: number;
@@ -38,8 +37,7 @@ export async function exportRun(dir: string, { episodes, trajectories, signal }:
   if (episodes && trajectories && resolve(episodes) === resolve(trajectories)) {
     throw new InputError(`Episodes and trajectories cannot both go to ${episodes}. Give each a file of its own.`);
   }
-  const { settings, policies: named } = await readManifest(dir);
-  const policies = named.filter(({ hash }, at) => named.findIndex((other) => other.hash === hash) === at);
+  const { settings, policies } = await readManifest(dir);
   const shards = await listShards(dir, EPISODES);
   if (shards.length === 0) throw new InputError(`${dir} has no finished episodes to export. Run its job again.`);
   if (trajectories !== undefined && !settings.record) {
@@ -48,15 +46,15 @@ export async function exportRun(dir: string, { episodes, trajectories, signal }:
 
   if (trajectories !== undefined) {
     const { toParquet } = await import('./parquet.js');
-    await save(trajectories, toParquet(readFiles(await trajectoryPaths(dir, policies))), signal);
+    await save(trajectories, toParquet(readFiles(await trajectoryPaths(dir, distinctPolicies(policies)))), signal);
   }
   if (episodes !== undefined) {
-    const table = await (await import('./episode-table.js')).EpisodeTable.open(dir, named);
+    const table = await (await import('./episode-table.js')).EpisodeTable.open(dir, policies);
     await save(episodes, csv ? table.csv() : (await import('./parquet.js')).toParquet(table.arrow()), signal);
   }
   return {
     episodes: shards.reduce((sum, { count }) => sum + count, 0),
-    total: episodeCountOf(settings) * policies.length,
+    total: totalEpisodesOf({ settings, policies }),
   };
 }
 

@@ -73,7 +73,10 @@ export async function readManifest(dir: string): Promise<Manifest> {
 }
 
 /** `completed` in the file means that nothing is left to play. To a user it also means that nothing went wrong. */
-export function outcomeOf<S extends string>(status: S, { flawed, rejected }: Manifest): S | 'failed' {
+export function outcomeOf<S extends string>(
+  status: S,
+  { flawed, rejected }: Pick<Manifest, 'flawed' | 'rejected'>,
+): S | 'failed' {
   return status === 'completed' && (flawed || rejected.length > 0) ? 'failed' : status;
 }
 

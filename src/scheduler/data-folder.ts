@@ -10,6 +10,7 @@ import { join } from 'node:path';
 import { NotFoundError } from '../api/contract.js';
 import type { FileList, JobStatus } from '../api/schemas.js';
 import { messageOf } from '../core/errors.js';
+import { totalEpisodesOf } from '../core/job.js';
 import type { Log } from '../core/log.js';
 import { PolicyStore } from '../policy/store.js';
 import { writeAtomically } from '../runs/atomic.js';
@@ -70,7 +71,7 @@ export class DataFolder {
   /** The status of a job that ended before the scheduler's memory of it begins. */
   async recordedStatus(id: string): Promise<JobStatus> {
     const manifest = await readManifest(this.existingRunDir(id));
-    const { status, settings, policies, notes, error, created } = manifest;
+    const { status, settings, notes, error, created } = manifest;
     const done = (await listShards(this.runDir(id), EPISODES)).reduce((sum, { count }) => sum + count, 0);
     return {
       id,
@@ -78,13 +79,7 @@ export class DataFolder {
       created,
       priority: settings.priority,
       state: status === 'running' ? 'cancelled' : outcomeOf(status, manifest),
-      episodes: {
-        done,
-        total:
-          settings.stream || settings.simulation
-            ? 0
-            : settings.episodes * new Set(policies.map(({ hash }) => hash)).size,
-      },
+      episodes: { done, total: totalEpisodesOf(manifest) },
       steps: 0,
       notes,
       error: error === undefined ? undefined : { kind: 'known', message: error },

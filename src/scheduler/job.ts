@@ -10,7 +10,15 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Assignment, JobStatus, ProbeReport, Submission, TaskBody } from '../api/schemas.js';
 import { describeFailure, type EpisodeBlock, type OutputKind } from '../core/episodes.js';
 import { errorToData, StepwellError } from '../core/errors.js';
-import { episodeCountOf, modelsOf, timeoutsOf, type PolicyRef, type Rejection, type Settings } from '../core/job.js';
+import {
+  distinctPolicies,
+  modelsOf,
+  timeoutsOf,
+  totalEpisodesOf,
+  type PolicyRef,
+  type Rejection,
+  type Settings,
+} from '../core/job.js';
 import type { Log } from '../core/log.js';
 import { VERSION } from '../core/version.js';
 import type { Weights } from '../policy/weights.js';
@@ -67,7 +75,7 @@ export class Job {
     const { recorded } = folder;
     this.id = id;
     this.settings = settings;
-    this.policies = [...new Map(policies.map((policy) => [policy.hash, policy])).values()];
+    this.policies = distinctPolicies(policies);
     this.#manifest = {
       ...(recorded ?? { format: FORMAT, id, created: new Date().toISOString(), notes: [], seconds: 0 }),
       stepwell: VERSION,
@@ -100,14 +108,13 @@ export class Job {
   }
 
   status(episodesInProgress: number): JobStatus {
-    const total = this.stream ? 0 : episodeCountOf(this.settings) * this.policies.length;
     return {
       id: this.id,
       env: this.settings.env,
       created: this.#manifest.created,
       priority: this.settings.priority,
       ...(this.#ended ?? { state: this.planner ? 'running' : 'starting' }),
-      episodes: { done: this.#committed + episodesInProgress, total },
+      episodes: { done: this.#committed + episodesInProgress, total: totalEpisodesOf(this) },
       steps: this.steps,
       notes: this.#probe?.notes ?? [],
     };
@@ -149,7 +156,7 @@ export class Job {
     this.traces.noteProbe(probe);
     this.#runningSinceMs = performance.now();
     this.#shards = new ShardPlanner(this.stream ? [] : gaps, probe.smallestShard);
-    this.#committed = this.status(0).episodes.total - this.#shards.remaining;
+    this.#committed = totalEpisodesOf(this) - this.#shards.remaining;
     await this.#saveManifest();
     this.planner = this.stream?.plan(probe) ?? this.#shards;
   }
@@ -178,7 +185,7 @@ export class Job {
     if (this.#manifest.seconds > this.#savedSeconds + SAVE_SECONDS) await this.#saveManifest();
     this.traces.noteShard(shard, times);
     const failure = this.#shards!.finish(policy, block);
-    if (!failure || this.#committed === this.status(0).episodes.total) return;
+    if (!failure || this.#committed === totalEpisodesOf(this)) return;
     const example = describeFailure({ ...failure, detail: undefined }, block.seeds[0]!);
     this.givenUp.set(policy.hash, `Stopped ${policy.name} early, as its first episodes all failed alike. ${example}`);
   }

@@ -16,6 +16,11 @@ export interface PoolEvents {
   death(thread: number | undefined, death: Death): void;
 }
 
+/** A pool's process, which waits to be told of its threads. */
+export function forkPool(onOutput: PoolEvents['output']): Child {
+  return forkModule(new URL('./pool-main.js', import.meta.url), { onOutput });
+}
+
 /** The worker's handle on one pool process. It says nothing more once it has been told to end. */
 export class Pool {
   /** Whether any thread has come up. */
@@ -28,8 +33,9 @@ export class Pool {
   constructor(
     readonly config: Omit<ThreadConfig, 'index'>,
     events: PoolEvents,
+    child = forkPool(events.output),
   ) {
-    this.#child = forkModule(new URL('./pool-main.js', import.meta.url), [], events.output);
+    this.#child = child;
     this.#running = config.threads;
     if (config.journal) rmSync(config.journal, { force: true });
     this.#child.process.on('message', ({ thread, message }: FromPool) => {

@@ -12,6 +12,7 @@ import type { Assignment } from '../api/schemas.js';
 import { CLOSING } from '../core/cursor.js';
 import { StepwellError } from '../core/errors.js';
 import type { Log } from '../core/log.js';
+import type { Child } from '../processes/child.js';
 import type { Strike } from '../rollout/backlog.js';
 import type { Interval } from '../telemetry/records.js';
 import type { Death, FromThread, Parcel, ThreadConfig, ToThread, Work } from './messages.js';
@@ -59,8 +60,9 @@ export class Supervisor {
     private readonly scratchDir: string,
     private readonly events: SupervisorEvents,
     private readonly log: Log,
+    poolProcess?: Child,
   ) {
-    this.#pool = this.#startPool();
+    this.#pool = this.#startPool(poolProcess);
   }
 
   /** Whether some thread would take a task of this rank. */
@@ -222,7 +224,7 @@ export class Supervisor {
     this.#rerun(this.held);
   }
 
-  #startPool(): Pool {
+  #startPool(child?: Child): Pool {
     const careful = { threads: 1, journal: join(this.scratchDir, 'cursor'), oneAtATime: this.#caution === 'alone' };
     const pool: Pool = new Pool(
       { ...this.config, ...(this.#caution !== 'normal' && careful) },
@@ -231,6 +233,7 @@ export class Supervisor {
         message: (thread, message) => this.#receive(pool, thread, message),
         death: (thread, death) => this.#recover(thread, death),
       },
+      child,
     );
     return pool;
   }

@@ -5,6 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { HEARTBEAT_MS, type TaskSource, type WorkerApi } from '../api/contract.js';
 import { errorToData, messageOf, StepwellError } from '../core/errors.js';
 import type { Log } from '../core/log.js';
+import type { Child } from '../processes/child.js';
 import { encodeEpisodes } from '../runs/episode-file.js';
 import { JobOutput } from './job-output.js';
 import type { Parcel, ThreadConfig } from './messages.js';
@@ -23,6 +24,8 @@ export interface WorkerOptions extends Pick<
   /** The cluster whose queue that is. */
   clusterId?: string;
   scratchDir: string;
+  /** From `forkPool`, if that was called ahead. */
+  poolProcess?: Child;
   log: Log;
   /** Throws for an environment that this worker may not load. */
   vet?: (env: string) => void;
@@ -77,6 +80,7 @@ export class Worker {
         broken: (error) => options.onBroken(error),
       },
       log,
+      options.poolProcess,
     );
     void this.#repeat(this.#stop.signal, () => this.#beat().then(() => this.#pause()));
     void this.#repeat(this.#drain.signal, () => this.#takeTask());

@@ -248,6 +248,12 @@ test('the thread that answers simulators still plays other jobs', async () => {
   assert.equal((await job.close()).summary.status, 'completed');
 });
 
+test('a simulation that nobody called is not said to lack episodes', async () => {
+  const { out } = await (await server.open()).close();
+  const { code, stdout, stderr } = await stepwell(['episodes', out]);
+  assert.deepEqual([code, stdout, stderr], [0, '', '']);
+});
+
 test('a job that cannot be played is refused before any simulator calls', async () => {
   const wide = { a: { ...AGENT, observationSpace: { type: 'box', shape: [3] } } };
   await assert.rejects(server.open({ agents: wide }), { name: 'InputError', message: /Policy times2/ });

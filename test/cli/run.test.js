@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
-import { copyFileSync, existsSync, readdirSync } from 'node:fs';
+import { copyFileSync, existsSync, readdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { readEpisodes, run } from '../../dist/index.js';
+import { explain, readEpisodes, run } from '../../dist/index.js';
 import { CARTPOLE_POLICY, folder, runJob, stepwell } from '../support/cli.js';
 import { counter } from '../support/modules.js';
 import { mlp, writeModel } from '../support/onnx.js';
@@ -44,6 +44,28 @@ test('several policies play the same seeds, and twins are played once', async ()
     [false, true, true],
   );
   assert.equal(summary.steps, 20 * (500 + summary.policies[0].meanLength));
+});
+
+test('a built-in with few episodes gets one thread, unless more are asked for', async () => {
+  for (const [flags, threads] of Object.entries({ '': 1, ' --threads 2': 2 })) {
+    const { out } = await runJob(`--env CartPole-v1 --policy random --episodes 256${flags}`);
+    assert.equal((await explain(out)).workers[0].threads, threads);
+  }
+});
+
+test('`episodes` and `export` count the twins of an incomplete run once', async () => {
+  const cwd = folder();
+  for (const twin of ['a', 'b']) copyFileSync(CARTPOLE_POLICY, join(cwd, `${twin}.onnx`));
+  const { out } = await runJob('--env CartPole-v1 --policy a.onnx --policy b.onnx --episodes 20 --threads 1', { cwd });
+  const [first] = readdirSync(join(out, 'episodes'));
+  assert.match(first, /-0+-0+7\.arrow$/);
+  rmSync(join(out, 'episodes', first));
+  for (const args of [
+    ['episodes', out],
+    ['export', out, '--episodes', 'some.csv'],
+  ]) {
+    assert.match((await stepwell(args)).stderr, /it has 12 of its 20 episodes/);
+  }
 });
 
 test("short episodes are not favoured, and the interval is Student's", async () => {

@@ -1,0 +1,3 @@
+export function warnOnStderr(message: string): void {
+  process.stderr.write(`${message}\n`);
+}
