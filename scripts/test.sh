@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
-# Runs the `core` or the `heavy` tests, after obtaining what they need.
+# Runs the `core`, `lts` or `heavy` tests, after obtaining what they need. CONTRIBUTING.md says what each covers.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-suite=${1:?Usage: scripts/test.sh core|heavy}
+suite=${1:?Usage: scripts/test.sh core|lts|heavy}
+python=core
 
 # need PROGRAM PACKAGE...: installs the packages unless the program is there.
 need() {
@@ -29,6 +30,14 @@ if [ "$suite" = heavy ]; then
   scripts/jaeger.sh >/dev/null
   scripts/compose.sh >/dev/null
   files=(test/heavy/*.test.js)
+  python=heavy
+elif [ "$suite" = lts ]; then
+  PATH=$(scripts/node-lts.sh):$PATH
+  # One core file for each part that leans on Node itself: sockets, threads, child processes, loaders, native code.
+  files=(
+    test/{package/packed,cluster/jobs,cli/run,cli/formats,envs/loading,hosts/stepping,inference/batching}.test.js
+    test/{exporters/exporters,data/export,streams/stream,rollout/loop,wire/channel}.test.js
+  )
 else
   need g++ g++
   need openssl openssl
@@ -36,7 +45,7 @@ else
   for file in test/*/*.test.js; do [[ $file == test/heavy/* ]] || files+=("$file"); done
 fi
 
-STEPWELL_PYTHON=$(scripts/python-env.sh "$suite")
+STEPWELL_PYTHON=$(scripts/python-env.sh "$python")
 export STEPWELL_PYTHON ORT_DISABLE_TELEMETRY=1
 # The heavy packages are installed uncompiled, and without a cache every Python that starts would compile them again.
 unset PYTHONDONTWRITEBYTECODE

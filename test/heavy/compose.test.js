@@ -4,6 +4,7 @@ import { after, before, test } from 'node:test';
 import { Network } from '../faults/network.js';
 import { STEPWELL } from '../faults/service.js';
 import { CARTPOLE_POLICY, folder, until } from '../support/cli.js';
+import { readmeBlocks } from '../support/readme.js';
 import { below, named, spansOf } from '../support/spans.js';
 import { composeConfig } from './compose/config.js';
 import { Engine, run } from './compose/engine.js';
@@ -55,11 +56,14 @@ async function findSlowStep(jobId) {
   return step;
 }
 
-test("Jaeger has a submitted job's slow step with its forward pass, and finds it by its batch", async () => {
-  const submit = ['stepwell', 'submit', '--policy', '/opt/stepwell/examples/cartpole.onnx', ...JOB];
-  const { status, id } = JSON.parse(await engine.exec('scheduler', submit));
-  assert.equal(status, 'completed');
+test("the README's commands lead to a slow step in Jaeger, with its forward pass and its batch", async () => {
+  const [script] = readmeBlocks('A cluster, to a slow step in Jaeger');
+  const [up, ...execs] = script.trim().split(/\ndocker compose exec scheduler /);
+  assert.equal(up, 'docker compose up --detach --wait');
+  const printed = await engine.exec('scheduler', ['sh', '-ec', execs.join('\n')]);
+  const { id } = JSON.parse(await engine.exec('scheduler', ['cat', 'first/run.json']));
   slowStep = await findSlowStep(id);
+  assert.match(printed, /http:\/\/localhost:16686\/trace\/[0-9a-f]{32}/);
   const { attributes, resource } = below(slowStep, 'inference.request', 'inference.forward');
   assert.equal(resource['service.name'], 'stepwell-inference');
   const sharing = await search('stepwell-inference', { 'stepwell.batch.id': attributes['stepwell.batch.id'] });

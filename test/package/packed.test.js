@@ -1,53 +1,33 @@
-/** The package as a user gets it: packed, and installed outside the checkout. */
+/** The package as `npm pack` makes it, installed and used by the README's own commands. */
 import assert from 'node:assert/strict';
-import { execFileSync } from 'node:child_process';
-import { join } from 'node:path';
 import { before, test } from 'node:test';
-import { folder, ROOT, runJob } from '../support/cli.js';
-import { counter } from '../support/modules.js';
-
-const cwd = folder({
-  'package.json': '{ "type": "module", "private": true }',
-  'env.ts': `${counter()}\nexport const typed: number = 1;`,
-  'main.ts': `
-    import { run, type RunSummary } from 'stepwell';
-    const summary: RunSummary = await run({ env: 'CartPole-v1', policy: 'random', episodes: 7 });
-    console.log(summary.policies[0]!.episodes);
-    // @ts-expect-error: not a mode
-    export const never = () => run({ env: 'CartPole-v1', policy: 'random', episodes: 7, actions: 'best' });`,
-});
-const env = { ...process.env, ONNXRUNTIME_NODE_INSTALL: 'skip' };
-const sh = (command, args, where = cwd) =>
-  execFileSync(command, args, { cwd: where, env, encoding: 'utf8', stdio: 'pipe' });
-const bin = join(cwd, 'node_modules/.bin/stepwell');
+import { folder, jsonLines, ROOT } from '../support/cli.js';
+import { README_BLOCKS, readmeBlocks } from '../support/readme.js';
+import { sh, testInstalled } from './installed.js';
 
 before(() => {
-  const [{ filename }] = JSON.parse(sh('npm', ['pack', '--json', '--ignore-scripts', '--pack-destination', cwd], ROOT));
-  sh('npm', ['install', '--prefer-offline', '--no-audit', `./${filename}`]);
+  const env = { ROOT, STEPWELL: folder() };
+  sh('cd "$ROOT"; npm pack --ignore-scripts --pack-destination "$STEPWELL"', env);
+  sh(readmeBlocks('Installing it')[1], env);
 });
 
-test('it runs a built-in, a TypeScript module and a Python environment', async () => {
-  assert.match(sh(bin, ['--version']), /^\d+\.\d+\.\d+/);
-  for (const [name, expected] of [
-    ['CartPole-v1', 500],
-    ['./env.ts', 5],
-    ['gym:CartPole-v1', 500],
-  ]) {
-    const job = `--env ${name} --policy node_modules/stepwell/examples/cartpole.onnx --episodes 4`;
-    assert.equal((await runJob(job, { cwd, bin })).summary.policies[0].meanReturn, expected);
-  }
+testInstalled();
+
+test("the README's slow step is drawn", () => {
+  assert.match(sh(readmeBlocks('A slow step')[0]), /^rollout\.step [^]*◀ slow/m);
 });
 
-test('the library imports with its types, and lets the program end', () => {
-  const types = ['--types', 'node', '--typeRoots', join(ROOT, 'node_modules/@types')];
-  sh(join(ROOT, 'node_modules/.bin/tsc'), [
-    '--strict',
-    '--module',
-    'nodenext',
-    '--target',
-    'es2022',
-    ...types,
-    'main.ts',
-  ]);
-  assert.equal(sh(process.execPath, ['main.js']), '7\n');
+test("the README's maze lists its episodes", () => {
+  const printed = sh(readmeBlocks('Using it')[0]);
+  assert.equal(jsonLines(printed.slice(printed.indexOf('{'))).length, 100);
+});
+
+test('the README has no code but what is run', () => {
+  assert.deepEqual(Object.fromEntries([...README_BLOCKS].map(([heading, blocks]) => [heading, blocks.length])), {
+    Stepwell: 2, // .ci/run
+    'A slow step': 1,
+    'Installing it': 3, // Two are in heavy/from-git.test.js
+    'Using it': 2,
+    'A cluster, to a slow step in Jaeger': 1, // heavy/compose.test.js
+  });
 });
