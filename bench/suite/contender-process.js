@@ -10,6 +10,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { processTree, scratch } from '../measure.js';
 
 const PATIENCE_SECONDS = 90;
+const CLOSING_MS = 2000;
 const running = new Set();
 process.on('exit', () => running.forEach((each) => each.signal('SIGKILL')));
 
@@ -27,6 +28,8 @@ class ContenderProcess {
     this.child.stdin.on('error', () => undefined);
     this.replies = createInterface(this.child.stdio[3])[Symbol.asyncIterator]();
     this.exited = once(this.child, 'exit');
+    // Its descendants hold its pipes, so this waits for them too.
+    this.closed = once(this.child, 'close');
   }
 
   async reply(seconds = 0) {
@@ -61,8 +64,14 @@ class ContenderProcess {
     }
   }
 
+  /** Python's resource tracker outlives SIGTERM, and needs a moment to remove the semaphores that are left. */
   async close() {
-    if (running.delete(this)) this.signal('SIGKILL');
+    if (!running.has(this)) return;
+    this.signal('SIGTERM');
+    this.signal('SIGCONT');
+    await Promise.race([this.closed, sleep(CLOSING_MS, undefined, { ref: false })]);
+    this.signal('SIGKILL');
+    running.delete(this);
     await this.exited;
   }
 }

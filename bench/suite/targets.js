@@ -1,7 +1,9 @@
 /**
  * A target sets the median of the contender `of` against that of `against`, and wants a ratio of `least` or more.
  * `against` is an id, or a function of the measured rows. The ratio is of speeds, so for times it is inverted.
+ * With `field`, it compares that field of the runs in place of their `value`.
  */
+import { median } from '../measure.js';
 
 export const atLeast = (text, least, against, of = 'stepwell') => ({ text, least, against, of });
 
@@ -20,7 +22,9 @@ export function steppingAndInference(rows) {
   return bare && ceiling && { name: 'stepping and inference alone', median: 1 / (1 / bare + 1 / ceiling) };
 }
 
-export function judge({ text, least, against, of }, rows, unit) {
+export function judge({ text, least, against, of, field }, measured, unit) {
+  const byField = (row) => ({ ...row, median: row.median && median(row.runs.map((run) => run[field])) });
+  const rows = field ? measured.map(byField) : measured;
   const find = (id) => rows.find((row) => row.id === id);
   const [ours, other] = [find(of), typeof against === 'function' ? against(rows) : find(against)];
   if (ours.median === undefined || other?.median === undefined) return { text, verdict: 'not measured' };

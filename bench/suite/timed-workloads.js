@@ -25,9 +25,12 @@ export function ppo() {
     model: MODELS.cartpole,
     contenders: [
       train({ id: 'stepwell', name: 'examples/ppo.py', role: 'stepwell' }, 'examples/ppo.py'),
-      train(SB3, 'bench/peers/sb3_ppo.py'),
+      train(SB3, 'bench/ppo_sb3.py'),
     ],
-    targets: [atLeast("half of Stable-Baselines3's time", 2, 'sb3')],
+    targets: [
+      atLeast("half of Stable-Baselines3's time", 2, 'sb3'),
+      { ...atLeast('the same with start-up', 2, 'sb3'), field: 'wallSeconds' },
+    ],
   };
 }
 
