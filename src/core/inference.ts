@@ -47,9 +47,11 @@ export interface Reply {
   batch: Batch;
   /** `performance.now()` when the reply was read. */
   receivedMs: number;
+  /** Lets later messages use the memory of `outputs`, and of the request. At most once. */
+  release(): void;
 }
 
-/** A request is filled in place, in the memory that goes on the wire, and sent once. */
+/** A request is filled in place, every value of it, in the memory that goes on the wire, and sent once. */
 export interface Request {
   readonly inputs: readonly Tensor[];
   /** Sends it again if its server is lost. Rejects when the model fails on it, or no server comes back in time. */
@@ -59,12 +61,6 @@ export interface Request {
 export interface Inference<D> {
   /** @throws InputError when the policy cannot be loaded, or the device is missing. */
   load(hash: string, device: string): Promise<ServedPolicy<D>>;
-  /** `inputs` have shapes that leave the row axis out. The memory of `answered`, an earlier request, may be reused. */
-  request(
-    policy: ServedPolicy<D>,
-    rows: number,
-    inputs: readonly TensorSpec[],
-    outputs: readonly string[],
-    answered?: Request,
-  ): Request;
+  /** `inputs` have shapes that leave the row axis out. */
+  request(policy: ServedPolicy<D>, rows: number, inputs: readonly TensorSpec[], outputs: readonly string[]): Request;
 }

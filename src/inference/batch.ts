@@ -13,9 +13,12 @@ import type { Runner } from './runner.js';
 import { causeOf, checkDevice } from './session.js';
 import type { Witness } from './witness.js';
 
+type Answer = BatchResult['answers'][number];
+
 interface Request extends Rows {
   id: number;
   arrivedMs: number;
+  buffer: ArrayBuffer;
 }
 
 /** Microseconds are plenty, and short numbers are quicker to write and to parse. */
@@ -26,7 +29,8 @@ export async function runBatch(runner: Runner, order: BatchOrder, witness: Witne
   const messages = order.requests.map((buffer) => parseMessage<ForwardHeader>(buffer));
   const { outputs } = messages[0]!.header;
   const places = placesOfInputs(runner.model, messages[0]!.tensors, outputs);
-  const requests = messages.map(({ header, tensors }, index): Request => ({
+  const requests = messages.map(({ header, tensors, bytes }, index): Request => ({
+    buffer: bytes.buffer,
     id: header.id,
     count: header.rows,
     tensors: places.map((place) => tensors[place]!),
@@ -34,7 +38,8 @@ export async function runBatch(runner: Runner, order: BatchOrder, witness: Witne
   }));
   const passes = await runner.passesFor(requests[0]!.tensors, outputs);
 
-  const run = async (together: Request[], id: string): Promise<ArrayBuffer[]> => {
+  /** Resolves to what writes the answers, after which the requests cannot be run again. */
+  const run = async (together: Request[], id: string): Promise<() => Answer[]> => {
     witness.beforePass();
     const startMs = clockMs();
     const results = await passes.run(together, outputs);
@@ -46,17 +51,20 @@ export async function runBatch(runner: Runner, order: BatchOrder, witness: Witne
       evidence: witness.afterPass(runner.order.device, startMs - together[0]!.arrivedMs),
     };
     const reader = new RowReader(results);
-    return together.map(({ id, count, arrivedMs }) => {
+    const answerTo = ({ id, count, arrivedMs, buffer }: Request): Answer => {
       const header = { type: 'outputs', id, batch: { ...batch, queueMs: rounded(startMs - arrivedMs) } };
       const { tensors, bytes } = createMessage(
         header,
         results[0]!.tensors.map((tensor) => withRows(tensor, count)),
+        // The answer takes its request's place, so that one buffer goes round for both.
+        (length) => (length <= buffer.byteLength ? buffer : new ArrayBuffer(length)),
       );
       reader.copyTo({ count, tensors }, count);
-      return bytes.buffer;
-    });
+      return bytes;
+    };
+    return () => together.map(answerTo);
   };
-  const runApart = async (): Promise<ArrayBuffer[]> => {
+  const runApart = async (): Promise<Answer[]> => {
     // A card that has been lost fails every row, and the rows are not to blame.
     if (runner.order.device !== 'cpu') {
       await checkDevice(runner.order.device).catch((error: unknown) => {
@@ -65,14 +73,15 @@ export async function runBatch(runner: Runner, order: BatchOrder, witness: Witne
     }
     const answers = [];
     for (const [index, request] of requests.entries()) {
-      const alone = await run([request], `${order.id}.${index}`).catch((error) =>
-        failure(request, error, passes, outputs),
+      const alone = await run([request], `${order.id}.${index}`).then(
+        (write) => write(),
+        (error) => failure(request, error, passes, outputs),
       );
       answers.push(...alone);
     }
     return answers;
   };
-  const answers = await run(requests, order.id).catch(runApart);
+  const answers = await run(requests, order.id).then((write) => write(), runApart);
   return { answers, notes: passes.notes.splice(0) };
 }
 
@@ -81,13 +90,12 @@ async function failure(
   error: unknown,
   passes: Passes,
   outputs: readonly string[],
-): Promise<ArrayBuffer[]> {
+): Promise<Answer[]> {
   const cause = causeOf(error);
   const advice = isOutOfMemory(cause) ? ' The device has too little memory free for even the smallest pass.' : '';
   const rows = await failingRows(request, 0, (some) => passes.run([some], outputs));
   return [
-    createMessage({ type: 'failed', id: request.id, message: `The model failed: ${cause}${advice}`, rows }).bytes
-      .buffer,
+    createMessage({ type: 'failed', id: request.id, message: `The model failed: ${cause}${advice}`, rows }).bytes,
   ];
 }
 

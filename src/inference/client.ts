@@ -4,6 +4,7 @@ import { byteLengthOf, type TensorSpec } from '../core/tensors.js';
 import { TICK_MS, ticksFor } from '../core/ticks.js';
 import type { PolicyDescription } from '../policy/model.js';
 import { createMessage, type Message } from '../wire/message.js';
+import { giveBack, takeSpare } from '../wire/spares.js';
 import { ModelError, NoServerError } from './errors.js';
 import { Link, type LinkOptions, type Offer } from './link.js';
 import { MAX_REQUEST_BYTES, MAX_REQUEST_ROWS, type ForwardHeader } from './protocol.js';
@@ -93,7 +94,6 @@ export class InferenceClient implements Inference<PolicyDescription> {
     rows: number,
     inputs: readonly TensorSpec[],
     outputs: readonly string[],
-    answered?: Request,
   ): Request {
     const specs = inputs.map(({ name, dtype, shape }) => ({ name, dtype, shape: [rows, ...shape] }));
     const bytes = specs.reduce((sum, spec) => sum + byteLengthOf(spec), 0);
@@ -106,7 +106,7 @@ export class InferenceClient implements Inference<PolicyDescription> {
     const message = createMessage<ForwardHeader>(
       { type: 'forward', id: ++this.#lastId, hash, device, rows, outputs },
       specs,
-      answered?.inputs[0]?.data.buffer as ArrayBuffer | undefined,
+      takeSpare,
     );
     return {
       inputs: message.tensors,
@@ -134,7 +134,8 @@ export class InferenceClient implements Inference<PolicyDescription> {
         server.rows -= rows;
         const header = answer?.header;
         if (header?.type === 'outputs') {
-          resolve({ outputs: answer!.tensors, batch: header.batch, receivedMs: performance.now() });
+          const release = (): void => [answer!, message].forEach(({ bytes }) => giveBack(bytes.buffer));
+          resolve({ outputs: answer!.tensors, batch: header.batch, receivedMs: performance.now(), release });
         } else if (header?.type === 'failed') {
           reject(new ModelError(header.message, header.rows));
         } else if (header?.type === 'error') {

@@ -4,6 +4,7 @@ import { ticksFor } from '../core/ticks.js';
 import { tokenMatches } from '../core/token.js';
 import { Channel, WIRE_VERSION } from '../wire/channel.js';
 import { createMessage, WireError, type Message } from '../wire/message.js';
+import { giveBack } from '../wire/spares.js';
 import {
   HEARTBEAT_MS,
   MAX_REQUEST_BYTES,
@@ -38,7 +39,7 @@ export interface Service {
 export interface Asker {
   /** True once the answer has nowhere to go. */
   gone(): boolean;
-  /** To be called exactly once, and with nothing only when the asker has gone. */
+  /** To be called exactly once, and with nothing only when the asker has gone. It takes over the message's memory. */
   answer(message?: Pick<Message, 'bytes'>): void;
 }
 
@@ -141,7 +142,7 @@ export class Connection {
   }
 
   #write(message: Pick<Message, 'bytes'>): void {
-    if (!this.#channel.send(message)) this.#unread = true;
+    if (!this.#channel.send(message, () => giveBack(message.bytes.buffer))) this.#unread = true;
   }
 
   /** A client with nothing unanswered may always send, so that one that floods the server cannot lock out another. */

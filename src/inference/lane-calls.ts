@@ -51,7 +51,7 @@ export interface BatchOrder {
 
 export interface BatchResult {
   /** A whole message for each request. */
-  answers: ArrayBuffer[];
+  answers: Uint8Array<ArrayBuffer>[];
   /** What was learnt about the policy in this batch. */
   notes: string[];
 }

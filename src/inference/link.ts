@@ -5,11 +5,11 @@
  *    ▲                  │                     │
  *    └─── resting ◀─────┴──── lost, refused or silent
  */
-import { connect, type Socket } from 'node:net';
+import type { Socket } from 'node:net';
 import { errorFromData, InputError, messageOf } from '../core/errors.js';
 import type { ServedPolicy } from '../core/inference.js';
 import { ticksFor } from '../core/ticks.js';
-import { Channel, WIRE_VERSION } from '../wire/channel.js';
+import { Channel, connectForChannel, WIRE_VERSION } from '../wire/channel.js';
 import { createMessage, type Message } from '../wire/message.js';
 import { keyOf, parseAddress, type AnswerHeader, type ClientHeader, type ServerHeader } from './protocol.js';
 
@@ -103,7 +103,7 @@ export class Link<D> {
     this.#state = 'connecting';
     this.#silentTicks = 0;
     // The client's ticks keep the thread alive while something is awaited; an idle connection must not.
-    this.#socket = connect({ ...parseAddress(this.address), noDelay: true }).unref();
+    this.#socket = connectForChannel({ ...parseAddress(this.address), noDelay: true }).unref();
     this.#channel = new Channel(this.#socket, {
       onMessage: (message) => this.#receive(message),
       onClose: (reason) => this.#rest(reason),

@@ -217,7 +217,7 @@ export class Pool {
     let answers: Uint8Array<ArrayBuffer>[];
     try {
       const result = await (lane instanceof Lane ? lane.call('forward', order, requests) : lane.forward(order));
-      answers = result.answers.map((buffer) => Buffer.from(buffer));
+      answers = result.answers;
       for (const note of result.notes.filter((note) => !policy.loaded.plan.notes.includes(note))) {
         policy.loaded.plan.notes.push(note);
         this.options.log.warn({ hash }, note);

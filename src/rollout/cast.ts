@@ -91,10 +91,9 @@ export class Cast {
       }
       team.served = team.player.served;
       team.version = team.player.version;
-      const answered = team.reply && team.request;
       team.reply = team.request = undefined;
       if (!team.served || rows === 0) continue;
-      team.request = inference.request(team.served, rows, team.binding.inputs, team.binding.outputs, answered);
+      team.request = inference.request(team.served, rows, team.binding.inputs, team.binding.outputs);
       for (const { actor, acting, firstRow } of team.members) {
         if (acting.count > 0) actor.pack(acting, team.request.inputs, firstRow);
       }
@@ -122,6 +121,7 @@ export class Cast {
       for (const { actor, acting, firstRow } of members) {
         if (acting.count > 0) actor.act(acting, reply?.outputs ?? [], firstRow);
       }
+      reply?.release();
     }
   }
 

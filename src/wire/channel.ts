@@ -1,9 +1,20 @@
+import { connect, type NetConnectOpts, type Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { WireError, type Header, type Message } from './message.js';
 import { MessageReader } from './reader.js';
 
 /** Both ends name it in their first message. It changes whenever an old peer could misread a new one. */
 export const WIRE_VERSION = 1;
+
+const READ_BYTES = 2 ** 18;
+
+/** A socket for a channel alone: all its chunks are views of one buffer, which spares making one for each 64 kB. */
+export function connectForChannel(options: NetConnectOpts): Socket {
+  const buffer = Buffer.allocUnsafeSlow(READ_BYTES);
+  const callback = (length: number): boolean => (socket.emit('data', buffer.subarray(0, length)), true);
+  const socket: Socket = connect({ ...options, onread: { buffer, callback } });
+  return socket;
+}
 
 export interface ChannelEvents<H extends Header> {
   /** An error thrown here closes the channel, and is the reason given. */
@@ -46,11 +57,11 @@ export class Channel<H extends Header = Header> {
   }
 
   /**
-   * The bytes are not copied, so leave them alone until the peer has answered. Returns false when the peer is not
-   * keeping up: the message is still sent, and `onDrain` follows. A closed channel drops it.
+   * The bytes are not copied, so leave them alone until `onWritten`, or the peer's answer. Returns false when the peer
+   * is not keeping up: the message is still sent, and `onDrain` follows. A closed channel drops it.
    */
-  send({ bytes }: Pick<Message, 'bytes'>): boolean {
-    return !this.#closed && this.stream.write(bytes);
+  send({ bytes }: Pick<Message, 'bytes'>, onWritten?: () => void): boolean {
+    return !this.#closed && this.stream.write(bytes, onWritten);
   }
 
   /** Stops reading, so that the peer's writes back up. Messages in the chunk already read are still delivered. */

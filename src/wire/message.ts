@@ -26,7 +26,7 @@ export interface Message<H extends Header = Header> {
   header: H;
   /** Views of `bytes`: writing to them writes the message. */
   tensors: Tensor[];
-  /** The whole message, alone in its ArrayBuffer, so that it can be transferred to another thread. */
+  /** The whole message, at the start of an ArrayBuffer that holds no other, so that it can be transferred to another thread. */
   bytes: Uint8Array<ArrayBuffer>;
 }
 
@@ -45,11 +45,11 @@ function viewTensors(buffer: ArrayBuffer, headerLength: number, specs: readonly 
   });
 }
 
-/** Lays out a message with tensors of zeros, for the caller to fill in place. It reuses `spare` if that fits exactly. */
+/** Lays out a message for the caller to fill in place. Its tensors are zeros, or whatever `memory` gives for a length. */
 export function createMessage<H extends Header>(
   header: H,
   specs: readonly TensorSpec[] = [],
-  spare?: ArrayBuffer,
+  memory = (length: number): ArrayBuffer => new ArrayBuffer(length),
 ): Message<H> {
   const json = JSON.stringify({ ...header, tensors: specs.map(({ name, dtype, shape }) => ({ name, dtype, shape })) });
   const headerLength = Buffer.byteLength(json);
@@ -57,11 +57,15 @@ export function createMessage<H extends Header>(
   if (length > MAX_MESSAGE_BYTES) {
     throw new WireError(`A message of ${length} bytes is past the limit of ${MAX_MESSAGE_BYTES}.`);
   }
-  const bytes = spare?.byteLength === length ? Buffer.from(spare).fill(0) : Buffer.from(new ArrayBuffer(length));
+  const bytes = Buffer.from(memory(length), 0, length);
   bytes.writeUInt32LE(length, 0);
   bytes.writeUInt32LE(headerLength, 4);
   bytes.write(json, PREFIX_BYTES);
-  return { header, tensors: viewTensors(bytes.buffer, headerLength, specs), bytes };
+  const tensors = viewTensors(bytes.buffer, headerLength, specs);
+  // The gaps must not carry bytes of an earlier message, which may have been another client's.
+  for (let at = PREFIX_BYTES + headerLength; at % 8 !== 0; at++) bytes[at] = 0;
+  for (const { data } of tensors) for (let at = data.byteOffset + data.byteLength; at % 8 !== 0; at++) bytes[at] = 0;
+  return { header, tensors, bytes };
 }
 
 /** A message that holds copies of the tensors. */
@@ -76,9 +80,9 @@ export function packMessage<H extends Header>(header: H, tensors: readonly Tenso
   return message;
 }
 
-/** Reads a whole message without copying it. The header's own fields are the caller's to check. */
+/** Reads the message that a buffer starts with, without copying it. The header's own fields are the caller's to check. */
 export function parseMessage<H extends Header>(buffer: ArrayBuffer): Message<H> {
-  const bytes = Buffer.from(buffer);
+  const bytes = Buffer.from(buffer, 0, new DataView(buffer).getUint32(0, true));
   const headerLength = bytes.readUInt32LE(4);
   let header: { type?: unknown; tensors?: unknown } | null;
   try {

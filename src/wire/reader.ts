@@ -1,4 +1,5 @@
 import { MAX_MESSAGE_BYTES, parseMessage, PREFIX_BYTES, WireError, type Header, type Message } from './message.js';
+import { takeSpare } from './spares.js';
 
 /** Cuts a byte stream into messages. Each byte is copied once, into the aligned buffer that its message keeps. */
 export class MessageReader<H extends Header> {
@@ -33,7 +34,7 @@ export class MessageReader<H extends Header> {
       const start = JSON.stringify(this.#prefix.toString('latin1'));
       throw new WireError(`Expected a Stepwell message of at most ${this.maxBytes} bytes, but got ${start}….`);
     }
-    this.#target = Buffer.allocUnsafeSlow(length);
+    this.#target = Buffer.from(takeSpare(length), 0, length);
     this.#prefix.copy(this.#target);
   }
 

@@ -4,6 +4,7 @@
  */
 import { SlotList } from '../../core/columns.js';
 import { createMessage, WireError, type Message } from '../../wire/message.js';
+import { giveBack } from '../../wire/spares.js';
 import type { Frame, Isolation, VectorEnv } from '../contract.js';
 import type { Fault, GroupState } from '../group-state.js';
 import { Loss, type Host } from './host.js';
@@ -116,7 +117,7 @@ export class HostedEnv implements VectorEnv {
         if (notes) this.#note(notes, call, slots);
         // A host that does not report its CPU time is taken to have been busy throughout.
         this.#cpuMs.host = this.#rows.cpuMs ?? this.#cpuMs.host + performance.now() - sentMs;
-        return;
+        return giveBack(answer.bytes.buffer);
       } catch (error) {
         answer = await host.reject(error as Error, call);
       }
