@@ -25,6 +25,18 @@ describe('Atari', { concurrency: 2 }, () => {
     assert.deepEqual([summary.reproducible, summary.notes], [true, []]);
   });
 
+  test('a game that is restored, not loaded again, plays each seed frame for frame as Gymnasium does', async () => {
+    const script = join(import.meta.dirname, 'fixtures/atari_reloads.py');
+    const env = { ...process.env, PYTHONPATH: join(ROOT, 'python') };
+    const { stdout } = await promisify(execFile)(process.env.STEPWELL_PYTHON, [script], { env });
+    const games = JSON.parse(stdout);
+    for (const { kept, plain } of games) assert.deepEqual(kept, plain);
+    assert.deepEqual(
+      games.map(({ loads }) => loads),
+      [1, 1, 3],
+    );
+  });
+
   test('gym:ALE/ ids need no import, and play whole games', async () => {
     const { episodes } = await runJob('--env gym:ALE/Breakout-v5 --policy random --episodes 2 --threads 1');
     assert.deepEqual(
