@@ -27,6 +27,13 @@ describe('stepwell run', { concurrency: 2 }, () => {
     assert.deepEqual([hosted.summary.reproducible, hosted.summary.notes], [true, []]);
   });
 
+  test('time limits hold in every episode, outermost or under a wrapper that reads them', async () => {
+    const results = async (factory) =>
+      (await play(`counter.py:${factory}`, 6, {}, '--num-envs 2')).episodes.map((one) => [one.return, one.truncated]);
+    assert.deepEqual(await results('limited'), Array(6).fill([4, true]));
+    assert.deepEqual(await results('PaidAtLimit'), Array(6).fill([104, true]));
+  });
+
   test('short episodes are not favoured', async () => {
     const { summary } = await play('counter.py:Uneven', 100, {}, '--num-envs 32');
     assert.equal(summary.policies[0].meanReturn, 505);

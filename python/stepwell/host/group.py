@@ -7,6 +7,7 @@ from time import perf_counter
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Box
 
 from ..wire import DTYPES, Array, Message
 from .errors import ContractError, describe_value, report
@@ -175,6 +176,10 @@ class Seat:
         for leaf in leaves_of(observation_space, f"{prefix}observation"):
             group.column(leaf.name, group.dtypes[leaf.name], leaf.space.shape)
         self.observe = writer(observation_space, f"{prefix}observation", group.columns)
+        self.box: tuple[Any, Any, Any] = (None, None, None)
+        """For a Box: its column, and the dtype and shape of an array that can go there with no further check."""
+        if isinstance(observation_space, Box):
+            self.box = (group.columns[f"{prefix}observation"], observation_space.dtype, observation_space.shape)
         self.rewards: Any = group.column(f"{prefix}reward", "float64").data
         self._choices = [leaf for leaf in leaves_of(action_space, f"{prefix}mask") if options_of(leaf.space)]
         self.masked = False

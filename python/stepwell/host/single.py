@@ -4,10 +4,13 @@ from collections.abc import Callable
 from time import perf_counter
 from typing import Any
 
+import numpy as np
+
 from ..wire import Array
+from .atari import keep_loaded
 from .errors import RESET_RESULT, STEP_RESULT, ContractError, unpack
 from .group import SLOT, Seat, SlotGroup, describe_spaces, metrics_of, scalar
-from .wrappers import Tally, layers_of, tally_of
+from .wrappers import Tally, layers_of, peel, tally_of
 
 
 class SingleGroup(SlotGroup):
@@ -19,6 +22,9 @@ class SingleGroup(SlotGroup):
         self._seat = Seat(self, "", env.observation_space, env.action_space)
         self._tallies: list[Tally | None] = [None] * self.size
         self._maskers: list[Callable[[], Any] | None] = [None] * self.size
+        self._stepped: list[Any] = [None] * self.size
+        self._limits = [0.0] * self.size
+        self._steps_left = [0.0] * self.size
         self._new_life: Array | None = None
         self._has_maskers = False
 
@@ -27,10 +33,16 @@ class SingleGroup(SlotGroup):
             return False
         env = self.envs[slot]
         self._tallies[slot] = tally_of(env)
+        keep_loaded(layers_of(env)[-1])
+        self._stepped[slot], self._limits[slot] = peel(env)
         maskers = (getattr(layer, "action_masks", None) for layer in layers_of(env))
         self._maskers[slot] = next(filter(callable, maskers), None)
         self._has_maskers |= self._maskers[slot] is not None
         return True
+
+    def discard(self, slot: int) -> None:
+        self._stepped[slot] = None
+        super().discard(slot)
 
     def begin(self, slot: int, seed: int) -> None:
         if not self._restart(slot, self.reset_arguments(seed)):
@@ -42,8 +54,9 @@ class SingleGroup(SlotGroup):
 
     def step(self, slots: list[int], tensors: dict[str, Array]) -> None:
         # A fast step takes a few microseconds, so the usual one makes no call and no look-up that it can do without.
-        envs, cursor, seconds, now = self.envs, self.cursor, self.seconds, perf_counter
+        envs, left, cursor, seconds, now = self._stepped, self._steps_left, self.cursor, self.seconds, perf_counter
         observe, rewards = self._seat.observe, self._seat.rewards
+        ndarray, (column, dtype, shape) = np.ndarray, self._seat.box
         always = self._has_maskers or self._seat.masked or bool(self.final)
         actions = self._seat.actions(tensors)
         if self._new_life is not None:
@@ -58,9 +71,13 @@ class SingleGroup(SlotGroup):
                 except (TypeError, ValueError):
                     observation, reward, terminated, truncated, info = unpack(result, "step", STEP_RESULT)
                     rewards[slot] = scalar(reward, "the reward")
-                observe(slot, observation)
-                if terminated or truncated or info or always:
-                    self._conclude(slot, bool(terminated), bool(truncated), info or {})
+                if type(observation) is ndarray and observation.dtype is dtype and observation.shape == shape:
+                    column[slot] = observation
+                else:
+                    observe(slot, observation)
+                left[slot] = steps_left = left[slot] - 1.0
+                if terminated or truncated or info or always or steps_left <= 0.0:
+                    self._conclude(slot, bool(terminated), steps_left <= 0 or bool(truncated), info or {})
             except Exception as error:
                 self.fail(slot, error)
             ended = now()
@@ -94,6 +111,7 @@ class SingleGroup(SlotGroup):
         tally = self._tallies[slot]
         resets = tally and tally.resets
         observation, info = unpack(self.envs[slot].reset(**arguments), "reset", RESET_RESULT)
+        self._steps_left[slot] = self._limits[slot]
         new_game = tally is None or tally.resets != resets
         if not (new_game and keep_final):
             self._seat.observe(slot, observation)

@@ -1,6 +1,9 @@
 """What the wrappers round an environment do to its score. They are told by name, since CleanRL and others copy them."""
 
+import math
 from typing import Any
+
+from gymnasium.wrappers import OrderEnforcing, TimeLimit
 
 RECORDERS = {"Monitor", "RecordEpisodeStatistics"}
 RESCALERS = {"ClipReward", "ClipRewardEnv", "NormalizeReward"}
@@ -21,6 +24,20 @@ def layers_of(env: Any) -> list[Any]:
         if not hasattr(inner, "step") or any(inner is layer for layer in layers):
             return layers
         layers.append(inner)
+
+
+def peel(env: Any) -> tuple[Any, float]:
+    """What to step in place of `env`, and the number of steps after which to truncate it.
+
+    `gymnasium.make` adds two wrappers whose work the host can do for all its slots at once. Going through them is a
+    fifteenth of a fast step. Only the outermost can be passed by, since nothing else sees what they do.
+    """
+    limit = math.inf
+    while type(env) in (OrderEnforcing, TimeLimit) and "step" not in vars(env):
+        if type(env) is TimeLimit:
+            limit = min(limit, float(env._max_episode_steps))
+        env = env.env
+    return env, limit
 
 
 class Tally:
