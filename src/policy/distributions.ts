@@ -94,8 +94,8 @@ class Categorical extends Discrete {
   override choose(list: SlotList, outputs: readonly Tensor[], firstRow: number, mask: NumberArray | undefined): void {
     const { head, choices, context } = this;
     const { logProbability } = context;
-    const plain =
-      choices.length === 1 && !mask && !head.sample && !head.scoredBits && (!logProbability || head.kind === 'logits');
+    const weighed = head.sample || logProbability !== undefined;
+    const plain = choices.length === 1 && !mask && !head.scoredBits && (!weighed || head.kind === 'logits');
     if (!plain) return super.choose(list, outputs, firstRow, mask);
 
     const { slots, count } = list;
@@ -121,13 +121,7 @@ class Categorical extends Discrete {
       action[slots[i]!] = best + start;
       // A sum that is not finite shows NaN or an infinity, which the careful path sorts out.
       if (total - total !== 0) this.chooseRow(slots[i]!, values, at, undefined);
-      else if (logProbability) {
-        let weights = 0;
-        top = values[at + best]!;
-        for (let option = 0; option < options; option++)
-          weights += option === best ? 1 : Math.exp(values[at + option]! - top);
-        logProbability[slots[i]!]! += Math.log(1 / weights);
-      }
+      else if (weighed) action[slots[i]!] = this.#weigh(slots[i]!, values, at, options, best) + start;
     }
   }
 
@@ -154,7 +148,7 @@ class Categorical extends Discrete {
       if (legal === 0) return fail(slot, EMPTY_MASK);
       if (scores[best] === -Infinity)
         return fail(slot, `The policy's output ${head.span.output} gives no legal action any chance.`);
-      const chosen = head.sample || logProbability ? this.#weigh(slot, options, best) : best;
+      const chosen = head.sample || logProbability ? this.#weigh(slot, scores, 0, options, best) : best;
       action.data[slot * choices.length + choice] = chosen + this.starts[choice]!;
       at += head.scoredBits ? 1 : options;
       maskAt += options;
@@ -162,13 +156,13 @@ class Categorical extends Discrete {
   }
 
   /** Draws an option, or keeps `best`, and records its log-probability. */
-  #weigh(slot: number, options: number, best: number): number {
+  #weigh(slot: number, logits: NumberArray, at: number, options: number, best: number): number {
     const { noise, logProbability } = this.context;
     const weights = this.#scores;
-    const top = weights[best]!;
+    const top = logits[at + best]!;
     let total = 0;
     for (let option = 0; option < options; option++) {
-      total += weights[option] = option === best ? 1 : Math.exp(weights[option]! - top);
+      total += weights[option] = option === best ? 1 : Math.exp(logits[at + option]! - top);
     }
     let chosen = best;
     if (this.head.sample) {
