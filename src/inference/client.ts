@@ -89,12 +89,7 @@ export class InferenceClient implements Inference<PolicyDescription> {
   }
 
   /** Its `send` rejects with a ModelError when the model fails on its rows, and with a NoServerError when none answers. */
-  request(
-    { hash, device }: Served,
-    rows: number,
-    inputs: readonly TensorSpec[],
-    outputs: readonly string[],
-  ): Request {
+  request({ hash, device }: Served, rows: number, inputs: readonly TensorSpec[], outputs: readonly string[]): Request {
     const specs = inputs.map(({ name, dtype, shape }) => ({ name, dtype, shape: [rows, ...shape] }));
     const bytes = specs.reduce((sum, spec) => sum + byteLengthOf(spec), 0);
     if (rows < 1 || rows > MAX_REQUEST_ROWS || bytes > MAX_REQUEST_BYTES) {

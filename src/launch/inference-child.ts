@@ -9,12 +9,9 @@ const MAX_DEATHS = 5;
 const DEATH_WINDOW_MS = 60_000;
 /**
  * Its objects die young and its data lies outside the heap, so a small nursery saves about 30 MB. Its JavaScript is a
- * small part of a batch, and optimising it early, in every lane, costs more than it gains. Later Nodes lack that flag.
+ * small part of a batch, and every lane compiles its own, which inlining makes twice as dear and no faster.
  */
-const NODE_FLAGS = [
-  '--max-semi-space-size=1',
-  ...(process.version.startsWith('v20.') ? ['--interrupt-budget=1000000'] : []),
-];
+const NODE_FLAGS = ['--max-semi-space-size=1', '--no-turbo-inlining'];
 
 /** It speaks only to its own machine, and Node would spend 25 ms at its start on reading a system's certificates. */
 const NO_TLS = { NODE_EXTRA_CA_CERTS: undefined };

@@ -2,8 +2,13 @@
 import { columnsOf } from '../core/columns.js';
 import type { EnvSource, Isolation } from '../envs/contract.js';
 
-/** A group whose step takes this long has spread the cost of a request thinly enough, and grows no further. */
-export const GROUP_STEP_MS = 2;
+/** The CPU time that a group's step costs whatever its size: its request, its turn on a lane, and waking each of them. */
+export const REQUEST_MS = 0.5;
+/**
+ * A group whose step takes this long grows no further. On its own thread a larger one would fall out of the cache, which
+ * a host's environments are too slow to notice.
+ */
+const GROUP_STEP_MS = { inThread: 2, hosted: 10 };
 /** Above this an environment gets a group of its own, so that it holds up no other. */
 const SLOW_STEP_MS = 1;
 const MAX_GROUP_SLOTS = 2048;
@@ -29,14 +34,18 @@ export interface GroupPlan {
   /** Environments at once over all groups: at first, and at most. */
   startSlots: number;
   maxSlots: number;
+  /** Groups stop growing once their step takes this long. */
+  groupStepMs: number;
 }
 
 export interface PlanLimits {
   /** The user's choice for this thread. */
   slots?: number;
   envsPerHost?: number;
-  /** The job's episodes, given when nothing is kept for each step in progress, so that groups may be very large. */
-  plainEpisodes?: number;
+  /** This thread's even share of the job's episodes. With more at once, it would leave other threads idle. */
+  episodes?: number;
+  /** Whether nothing is kept for each step in progress, so that groups may be very large. */
+  plain?: boolean;
 }
 
 export function planGroups(source: EnvSource, cost: EnvCost, isolation: Isolation, limits: PlanLimits): GroupPlan {
@@ -50,22 +59,27 @@ export function planGroups(source: EnvSource, cost: EnvCost, isolation: Isolatio
     return fixedPlan(Math.ceil(limits.slots / slotsPerGroup), slotsPerGroup, limits.slots);
   }
   const wanted = slow ? Math.round(MIN_GROUPS / cost.cpuShare) : MIN_GROUPS;
-  const groups = Math.max(MIN_GROUPS, Math.min(wanted, source.hosted ? MAX_GROUPS.hosted : MAX_GROUPS.inThread));
-  const plan = fixedPlan(groups, most, groups * most);
+  const place = source.hosted ? 'hosted' : 'inThread';
+  const groups = Math.max(MIN_GROUPS, Math.min(wanted, MAX_GROUPS[place]));
+  const { episodes = Infinity, plain } = limits;
+  const size = source.fixedSlots ?? Math.min(most, Math.ceil(episodes / MIN_GROUPS));
+  const plan = { ...fixedPlan(groups, size, groups * size), groupStepMs: GROUP_STEP_MS[place] };
   if (!source.pure) return { ...plan, startSlots: MIN_GROUPS * (source.fixedSlots ?? 1) };
-  const largest = Math.min(MAX_PURE_GROUP_SLOTS, Math.ceil((limits.plainEpisodes ?? 0) / PURE_GROUPS));
-  return largest <= most
-    ? plan
-    : { ...fixedPlan(PURE_GROUPS, largest, PURE_GROUPS * largest), startSlots: plan.startSlots };
+  const largest = Math.min(MAX_PURE_GROUP_SLOTS, Math.ceil(episodes / PURE_GROUPS));
+  return plain && largest > most
+    ? { ...plan, groups: PURE_GROUPS, slotsPerGroup: largest, maxSlots: PURE_GROUPS * largest }
+    : plan;
 }
 
 export function fixedPlan(groups: number, slotsPerGroup: number, slots: number): GroupPlan {
-  return { groups, slotsPerGroup, startSlots: slots, maxSlots: slots };
+  return { groups, slotsPerGroup, startSlots: slots, maxSlots: slots, groupStepMs: GROUP_STEP_MS.inThread };
 }
 
 /** The fewest episodes that are worth a shard: enough to fill a group, or a good part of a thread's groups. */
 export function smallestShard(plan: GroupPlan, { stepMs }: EnvCost): number {
-  return Math.ceil(Math.max(Math.min(plan.slotsPerGroup, MAX_GROUP_SLOTS, GROUP_STEP_MS / stepMs), plan.groups / 4));
+  return Math.ceil(
+    Math.max(Math.min(plan.slotsPerGroup, MAX_GROUP_SLOTS, GROUP_STEP_MS.inThread / stepMs), plan.groups / 4),
+  );
 }
 
 function slotsThatFit({ agents }: EnvSource): number {

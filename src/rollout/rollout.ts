@@ -3,7 +3,7 @@ import { freeMemoryBytes } from '../core/memory.js';
 import { episodeSeed } from '../core/seeds.js';
 import { Backlog, OpenShard, type Shard } from './backlog.js';
 import { Group, type Dealer, type GroupOptions } from './group.js';
-import { GROUP_STEP_MS, MIN_GROUPS, type GroupPlan } from './plan.js';
+import { MIN_GROUPS, REQUEST_MS, type GroupPlan } from './plan.js';
 
 /** The number of environments stops doubling before they would take this much, or half of the free memory. */
 const MAX_GROWTH_BYTES = 2 * 2 ** 30;
@@ -32,6 +32,8 @@ export class Rollout implements Dealer {
   readonly #baseBytes = process.memoryUsage.rss();
   #slots: number;
   #growAfterMs = 0;
+  /** When environments were last started, and the longest that a group took over it since the last doubling. */
+  #lastStart = { endMs: 0, tookMs: 0 };
   #finishedAShard = false;
   #failure: { error: unknown } | undefined;
   #closing: Promise<unknown> | undefined;
@@ -89,8 +91,7 @@ export class Rollout implements Dealer {
   }
 
   started(ms: number): void {
-    // Waiting as long again keeps start-up to half the time at most, however short the job turns out to be.
-    this.#growAfterMs = Math.max(this.#growAfterMs, performance.now() + ms);
+    this.#lastStart = { endMs: performance.now(), tookMs: Math.max(this.#lastStart.tookMs, ms) };
   }
 
   stepped(count: number, ms: number): void {
@@ -98,6 +99,7 @@ export class Rollout implements Dealer {
     if (this.backlog.empty) return this.options.onHungry?.();
     if (this.#slots < this.options.plan.maxSlots && this.#gainsFromMore(ms)) {
       this.#slots = Math.min(2 * this.#slots, this.options.plan.maxSlots);
+      this.#lastStart.tookMs = 0;
     }
     this.#wake();
   }
@@ -112,8 +114,13 @@ export class Rollout implements Dealer {
   #gainsFromMore(groupStepMs: number): boolean {
     // Tens of thousands of episodes at once take seconds to end, and the first results should not wait for that.
     if (this.options.source.pure && !this.#finishedAShard) return false;
-    if (this.#share < this.options.plan.slotsPerGroup && groupStepMs > GROUP_STEP_MS) return false;
-    if (performance.now() < this.#growAfterMs) return false;
+    const { plan } = this.options;
+    const widening = this.#share < plan.slotsPerGroup;
+    if (widening && groupStepMs > plan.groupStepMs) return false;
+    // Growing waits until it would have paid for itself, so that however soon the job ends, little is lost either way.
+    const savedShare = widening ? Math.min(1, REQUEST_MS / groupStepMs) : 1;
+    const { endMs, tookMs } = this.#lastStart;
+    if (performance.now() < Math.max(this.#growAfterMs, endMs + tookMs / savedShare)) return false;
     if (this.#groups.reduce((warm, group) => warm + group.warm, 0) < this.#slots) return false;
     const usedBytes = process.memoryUsage.rss() - this.#baseBytes + this.usage().memoryBytes;
     if (2 * usedBytes < Math.min(MAX_GROWTH_BYTES, freeMemoryBytes() / 2)) return true;

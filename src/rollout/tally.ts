@@ -47,7 +47,7 @@ export class Tally {
       for (const { field, dtype, data } of agent.observation) {
         if (dtype !== 'float32' && dtype !== 'float64') continue;
         // One pass over the whole range spares the work for each slot, and nearly always finds nothing.
-        if (count === 0 || findNaN(data, slots[0]! * field.size, (slots[count - 1]! + 1) * field.size) < 0) continue;
+        if (count === 0 || !mayHoldNaN(data, slots[0]! * field.size, (slots[count - 1]! + 1) * field.size)) continue;
         for (const slot of slots.subarray(0, count)) {
           const offset = slot * field.size;
           const at =
@@ -93,6 +93,18 @@ export class Tally {
     const message = this.multiAgent ? `${agent.spec.name}'s ${problem}` : problem;
     this.state.fail(slot, { kind: 'error', phase, message });
   }
+}
+
+/** Adding takes a third of the time that testing each value does. Opposite infinities raise a false alarm. */
+function mayHoldNaN(data: ArrayLike<number>, start: number, end: number): boolean {
+  let sum = 0;
+  let at = start;
+  for (; at + 8 <= end; at += 8) {
+    const first = data[at]! + data[at + 1]! + (data[at + 2]! + data[at + 3]!);
+    sum += first + (data[at + 4]! + data[at + 5]! + (data[at + 6]! + data[at + 7]!));
+  }
+  for (; at < end; at++) sum += data[at]!;
+  return Number.isNaN(sum);
 }
 
 function findNaN(data: ArrayLike<number>, start: number, end: number): number {

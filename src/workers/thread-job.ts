@@ -246,8 +246,13 @@ export class ThreadJob {
     const { index, threads, oneAtATime } = this.context.config;
     if (oneAtATime) return fixedPlan(1, source.fixedSlots ?? 1, 1);
     const slots = numEnvs && Math.max(1, Math.ceil((numEnvs - index) / threads));
-    const plainEpisodes = record || trace === 'all' ? undefined : episodes;
-    return planGroups(source, cost, isolation, { slots, envsPerHost, plainEpisodes });
+    const share = Math.ceil((episodes * this.#job.policies.length) / threads);
+    return planGroups(source, cost, isolation, {
+      slots,
+      envsPerHost,
+      episodes: share,
+      plain: !record && trace !== 'all',
+    });
   }
 }
 

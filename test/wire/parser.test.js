@@ -130,3 +130,13 @@ test('a message past the limit is refused from its first 8 bytes', () => {
   const { bytes } = createMessage({ type: 't' }, [{ name: 'x', dtype: 'uint8', shape: [LIMIT_BYTES] }]);
   assert.match(read(bytes.subarray(0, 8), generator(0)).error.message, /at most 65536 bytes/);
 });
+
+test('a message in used memory has the bytes of one in new memory, once its tensors are filled', () => {
+  for (const seed of SEEDS) {
+    for (const { header, tensors, bytes } of randomMessages(generator(seed))) {
+      const again = createMessage(header, tensors, (length) => new Uint8Array(length + 24).fill(255).buffer);
+      again.tensors.forEach(({ data }, at) => bytesOf(data).set(bytesOf(tensors[at].data)));
+      assert.deepEqual(again.bytes, bytes, `seed ${seed}`);
+    }
+  }
+});
