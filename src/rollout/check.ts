@@ -6,10 +6,9 @@ import type { Isolation } from '../envs/contract.js';
 import { FAILED, TRUNCATED, type GroupState } from '../envs/group-state.js';
 import type { Lineup } from './cast.js';
 import { randomLineup } from './lineup.js';
-import { fixedPlan } from './plan.js';
 import { probeEnv, type ProbeOptions } from './probe.js';
-import { Rollout } from './rollout.js';
 import { BoundsAudit, differenceOf, snapshotOf, type Snapshot } from './transcript.js';
+import { trialRollout } from './trial.js';
 
 /** Unless the user sets a limit, an episode is cut at the first of these, though never before its third step. */
 const MAX_STEPS = 2000;
@@ -149,25 +148,19 @@ class Checker {
 
   /** Returns the first failure, or the first difference from a transcript. */
   async #play(pass: Pass): Promise<Problem | undefined> {
-    const { source, ticket, seed } = this.options;
+    const { ticket, seed } = this.options;
     const { lineup, episodes, freshInstance = false } = pass;
     const slots = pass.sideBySide ? episodes.length : 1;
     const isolation: Isolation = { freshInstance, ownProcess: false };
     let problem: Problem | undefined;
     let startMs = 0;
-    const rollout = new Rollout({
-      ...this.options,
-      isolation,
-      plan: fixedPlan(1, source.fixedSlots ?? slots, slots),
-      attempts: 1,
-      sink: (phase, state, list) => {
-        if (phase === 'reset') startMs = performance.now();
-        for (const slot of list.slots.subarray(0, list.count)) {
-          if (state.ended[slot] === FAILED) continue;
-          problem ??= this.#see(pass, state, slot, performance.now() - startMs);
-          if (problem) state.ended[slot]! |= TRUNCATED;
-        }
-      },
+    const rollout = trialRollout({ ...this.options, isolation }, slots, (phase, state, list) => {
+      if (phase === 'reset') startMs = performance.now();
+      for (const slot of list.slots.subarray(0, list.count)) {
+        if (state.ended[slot] === FAILED) continue;
+        problem ??= this.#see(pass, state, slot, performance.now() - startMs);
+        if (problem) state.ended[slot]! |= TRUNCATED;
+      }
     });
     try {
       for (let next = 0; next < episodes.length && !problem; next += slots) {

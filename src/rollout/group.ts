@@ -14,24 +14,23 @@ import { Tally } from './tally.js';
 /** A group that never waits, as with a random policy, lets the thread's timers and sockets run this often. */
 const YIELD_MS = 5;
 
-/** Sees the group's arrays after each reset and each step, failed slots included, and may set `state.ended`. */
-export type Sink = (phase: 'reset' | 'step', state: GroupState, slots: SlotList) => void;
-
 /** What an output reads of its group. */
-export type GroupView = Pick<Group, 'state' | 'running' | 'casts' | 'castOf' | 'shardOf'>;
+export type GroupView = Pick<Group, 'state' | 'fresh' | 'running' | 'casts' | 'castOf' | 'shardOf'>;
 
-/** Takes one group's steps as data: a recording, or the fragments of a training stream. */
+/** Takes one group's steps as data: a recording, the fragments of a training stream, or a trial's record. */
 export interface Output {
   /** Awaited before each step. It is how a slow reader holds the loop back. */
-  ready(): Promise<unknown> | undefined;
+  ready?(): Promise<unknown> | undefined;
   /** The stage that such a wait is charged to. `output.write` unless given. */
   readonly waitsFor?: Stage;
+  /** The fresh slots have been reset. */
+  began?(): void;
   /** Actions have been chosen in the running slots, and the observations are still the ones that they answer. */
-  acted(): void;
-  /** Those slots have stepped, and `state.step` has moved on. Slots that ended or failed are still listed. */
+  acted?(): void;
+  /** Those slots have stepped, and `state.step` has moved on. Slots that ended or failed are still listed, and it may end more. */
   stepped(): void;
   /** The slot's attempt has failed, in any phase, and counts for nothing. Its shard may finish right after. */
-  dropped(slot: number): void;
+  dropped?(slot: number): void;
 }
 
 export interface GroupOptions {
@@ -44,7 +43,6 @@ export interface GroupOptions {
   /** Lets the event loop turn after each call, so that an error which surfaces late finds the cursor still at its cause. */
   careful?: boolean;
   recorder?: FlightRecorder;
-  sink?: Sink;
   createOutput?: (group: GroupView) => Output;
 }
 
@@ -165,14 +163,14 @@ export class Group {
     this.warm = Math.max(this.warm, used);
     this.#timer?.noteReset(startMs, endMs);
     this.#tally.checkObservations(fresh, 'reset');
-    this.options.sink?.('reset', this.state, fresh);
+    this.#output?.began?.();
     this.#release();
   }
 
   /** One step in every running slot. True when it waited for a forward pass. */
   async #step(): Promise<boolean> {
     const { state, running } = this;
-    const held = this.#output?.ready();
+    const held = this.#output?.ready?.();
     if (held) await (this.#timer?.through(this.#output!.waitsFor ?? STAGE.output, held) ?? held);
     if (this.#closed) return false;
     const packMs = performance.now();
@@ -225,14 +223,13 @@ export class Group {
       if (newLife?.[slot]) this.castOf[slot]!.forget(slot);
       anyEnded |= ended[slot]!;
     }
-    this.options.sink?.('step', state, running);
     if (this.#output) this.#write('stepped');
-    if (anyEnded || this.options.sink) this.#release();
+    if (anyEnded || this.#output) this.#release();
   }
 
   #write(event: 'acted' | 'stepped'): void {
     const startMs = performance.now();
-    this.#output![event]();
+    this.#output![event]?.();
     this.#timer?.noteWritten(event, startMs);
   }
 
@@ -261,7 +258,7 @@ export class Group {
     const open = this.shardOf[slot]!;
     const episode = state.episode[slot]!;
     const fault = state.faults[slot];
-    if (fault) this.#output?.dropped(slot);
+    if (fault) this.#output?.dropped?.(slot);
     else this.#tally.write(slot, open.block, this.castOf[slot]!.lineup);
     this.shardOf[slot] = this.castOf[slot] = undefined;
     state.ended[slot] = 0;

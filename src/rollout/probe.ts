@@ -5,10 +5,10 @@ import type { Inference } from '../core/inference.js';
 import type { EnvSource, Isolation } from '../envs/contract.js';
 import { FAILED, TRUNCATED, type GroupState } from '../envs/group-state.js';
 import { Histogram, quantileOf } from '../telemetry/histogram.js';
-import type { Sink } from './group.js';
 import { randomLineup } from './lineup.js';
-import { fixedPlan, type EnvCost } from './plan.js';
-import { Rollout } from './rollout.js';
+import type { EnvCost } from './plan.js';
+import type { Rollout } from './rollout.js';
+import { trialRollout, type Observer } from './trial.js';
 
 /** A trial episode is cut at the first of these, so that the probe takes a moment even where steps are slow. */
 const MAX_STEPS = 200;
@@ -110,17 +110,9 @@ type Outcome = { failure: Failure } | { cost: EnvCost; repeats: boolean; keepsAp
 async function runTrials(options: ProbeOptions, first: number, isolation: Isolation): Promise<Outcome> {
   const { source, ticket } = options;
   const slots = source.hosted && options.envsPerHost === 1 ? 1 : 2;
-  const plan = fixedPlan(1, source.fixedSlots ?? slots, slots);
   const trials = new Trials(source.hosted, () => rollout.usage().cpuMs);
   const forTrial: EnvSource = { ...source, create: (state, apart) => source.create(state, apart, { trial: true }) };
-  const rollout: Rollout = new Rollout({
-    ...options,
-    source: forTrial,
-    isolation,
-    plan,
-    attempts: 1,
-    sink: trials.sink,
-  });
+  const rollout: Rollout = trialRollout({ ...options, source: forTrial, isolation }, slots, trials.observe);
   const lineup = randomLineup(source);
   const play = async (episode: number, count: number): Promise<Failure | undefined> => {
     const { details } = await rollout.run({ ticket, lineup, first: episode, count });
@@ -154,7 +146,7 @@ class Trials {
     private readonly hostCpuMs: () => number,
   ) {}
 
-  readonly sink: Sink = (phase, state, { slots, count }) => {
+  readonly observe: Observer = (phase, state, { slots, count }) => {
     const now = this.#clocks();
     if (phase === 'reset') this.#episodeStartMs = now.wallMs;
     else {

@@ -213,7 +213,7 @@ class SlotOutputs implements Output {
     if (this.group.state.step[0] === 0) this.#begin();
     let held: Promise<unknown> | undefined;
     for (const output of this.#outputs) {
-      const wait = output.ready();
+      const wait = output.ready?.();
       if (!wait) continue;
       held = held ? Promise.all([held, wait]) : wait;
       this.waitsFor = output.waitsFor ?? STAGE.output;
@@ -222,7 +222,7 @@ class SlotOutputs implements Output {
   }
 
   acted(): void {
-    for (const output of this.#outputs) output.acted();
+    for (const output of this.#outputs) output.acted?.();
   }
 
   stepped(): void {
@@ -230,7 +230,7 @@ class SlotOutputs implements Output {
   }
 
   dropped(slot: number): void {
-    for (const output of this.#outputs) output.dropped(slot);
+    for (const output of this.#outputs) output.dropped?.(slot);
   }
 
   #begin(): void {
