@@ -122,7 +122,7 @@ function arena() {
 
 function frames() {
   // Short episodes, or a few seconds would hold too few of them to fill a batch.
-  const job = { env: join(ROOT, 'examples/frames.ts'), episodesPerSecond: 25 * CORES };
+  const job = { env: join(ROOT, 'examples/frames.ts'), episodesPerSecond: 40 * CORES };
   const onnxLoop = {
     ...ceiling([1]),
     id: 'onnx-loop',
