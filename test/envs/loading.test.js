@@ -162,3 +162,20 @@ test('a confined path stays inside its root, through links too', async (t) => {
   await assert.rejects(open('dir.ts', request), /is not a file/);
   assert.equal((await open('..in.ts', request)).agents.length, 1);
 });
+
+test('a misspelt argument is refused with the name that the module looked for', async (t) => {
+  const root = folderOf(t, {
+    'env.ts': `export default (args) => {
+      const { length = 10, width = 1 } = args;
+      if (args.copy) structuredClone(args);
+      args.width = width;
+      return (${showing('length + args.width + (args.later ?? 0)')})();
+    };`,
+  });
+  const given = (args) => open('./env.ts', { root, args });
+  await assert.rejects(given({ lenght: 3 }), { name: 'InputError', message: /"lenght"\. Did you mean length\?/ });
+  const group = groupOf(await given({ length: 3, width: 2, later: 100, copy: true }));
+  await group.reset([0]);
+  assert.equal(group.observation()[0], 105);
+  await given({ later: 1 });
+});

@@ -32,6 +32,7 @@ describe('opening', { concurrency: 2 }, () => {
     ['py:./absent.py:make', /There is no file/],
     ['py:./counter.py:Countre', /Did you mean Counter\?/],
     ['py:./counter.py:Counter', /Counter\(length, .*unexpected keyword argument 'size'/, { args: { size: 3 } }],
+    ['py:./counter.py:Counter', /Did you mean length\?/, { args: { lenght: 3 } }],
     ['py:./counter.py:explode', /ValueError: the reactor melted\nTraceback/, { args: { env: 0 } }],
     ['py:./counter.py:abort', /killed by SIGABRT.*\nlast words/, { args: { env: 0 } }],
     ['py:./counter.py:spin', /start did not return within 1 s/, { args: { env: 0 }, timeoutsMs: { start: 1000 } }],

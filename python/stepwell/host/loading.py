@@ -117,8 +117,11 @@ def _function_of(module: ModuleType, name: str, args: dict[str, Any]) -> Callabl
     try:
         signature.bind(**args)
     except TypeError as error:
+        unknown = [key for key in args if key not in signature.parameters]
+        near = [match for key in unknown for match in difflib.get_close_matches(key, signature.parameters, n=1)]
+        hint = f"Did you mean {near[0]}? " if near else ""
         raise ContractError(
-            f"{name}({', '.join(signature.parameters)}) does not fit the environment's arguments: {error}. "
+            f"{name}({', '.join(signature.parameters)}) does not fit the environment's arguments: {error}. {hint}"
             "Each --env-arg is passed as a keyword argument."
         ) from None
     return function

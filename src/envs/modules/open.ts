@@ -7,6 +7,7 @@ import type { GroupState } from '../group-state.js';
 import { resolveEnvPath } from '../paths.js';
 import { show } from '../show.js';
 import { parseSpace } from '../space-schema.js';
+import { makeWatched, type Factory } from './arguments.js';
 import { withDeadline } from './deadline.js';
 import { Breach, causeOf, lateMessage } from './faults.js';
 import { compileModule, type Exports } from './load.js';
@@ -25,7 +26,8 @@ type Declared = Record<string, unknown>;
 export const openModule: OpenEnv = async (request, cursor) => {
   const compiled = await compileModule(resolveEnvPath(request, request.env));
   const factory = await starting(request, cursor, async () => factoryOf(await compiled.evaluate(), request));
-  const made = await starting(request, cursor, factory);
+  const made = await starting(request, cursor, () => makeWatched(factory, request));
+  const makeWith = (own: Factory): unknown => own(structuredClone(request.args));
   const declared = made as Declared;
   const vectorised = typeof declared?.vector === 'function';
 
@@ -36,9 +38,9 @@ export const openModule: OpenEnv = async (request, cursor) => {
     spare = undefined;
     return taken;
   };
-  const make = vectorised ? (slots: number) => vectorOf(declared, slots) : () => takeSpare() ?? factory();
+  const make = vectorised ? (slots: number) => vectorOf(declared, slots) : () => takeSpare() ?? makeWith(factory);
   const makeFromCopy = async (slots: number): Promise<unknown> => {
-    const own: unknown = await factoryOf(await compiled.evaluate(), request)();
+    const own: unknown = await makeWith(factoryOf(await compiled.evaluate(), request));
     return vectorised ? vectorOf(own, slots) : own;
   };
   const sharedMaker = new Maker(make, request, cursor);
@@ -93,7 +95,7 @@ async function starting<T>({ env, timeoutsMs }: EnvRequest, cursor: Cursor, work
   }
 }
 
-function factoryOf(exports: Exports, { env, args }: EnvRequest): () => unknown {
+function factoryOf(exports: Exports, { env }: EnvRequest): Factory {
   // CommonJS that was compiled from an ES module has its default export one level down.
   const given = isRecord(exports.default) && 'default' in exports.default ? exports.default.default : exports.default;
   if (typeof given !== 'function') {
@@ -105,10 +107,7 @@ function factoryOf(exports: Exports, { env, args }: EnvRequest): () => unknown {
     );
   }
   const isClass = /^class\b/.test(Function.prototype.toString.call(given));
-  const call: (list: unknown[]) => unknown = isClass
-    ? (list) => Reflect.construct(given, list) as unknown
-    : (list) => Reflect.apply(given, undefined, list) as unknown;
-  return () => call([structuredClone(args)]);
+  return isClass ? (args) => Reflect.construct(given, [args]) as unknown : (given as Factory);
 }
 
 function agentsOf(declared: Declared, env: string): AgentSpec[] {
