@@ -7,7 +7,7 @@ export function addEpisodesCommand(program: Command): void {
     .description('print one JSON line for each episode of a run, by policy and then by episode')
     .argument('<dir>', 'a run folder')
     .action(async (dir: string) => {
-      const [{ readManifest }, { episodesOf, readBlocks }, { distinctPolicies, totalEpisodesOf }] = await Promise.all([
+      const [{ readManifest }, { jsonLinesOf, readBlocks }, { distinctPolicies, totalEpisodesOf }] = await Promise.all([
         import('../runs/manifest.js'),
         import('../runs/read.js'),
         import('../core/job.js'),
@@ -17,7 +17,7 @@ export function addEpisodesCommand(program: Command): void {
       let count = 0;
       for await (const [policy, block] of readBlocks(dir, policies)) {
         if (played.includes(policy)) count += block.seeds.length;
-        await print(episodesOf(policy, block).reduce((text, episode) => `${text}${JSON.stringify(episode)}\n`, ''));
+        for (const lines of jsonLinesOf(policy, block)) await print(lines);
       }
       const total = totalEpisodesOf({ settings, policies });
       if (count < total) say(`note: the run is incomplete: it has ${count} of its ${total} episodes.`);

@@ -8,7 +8,9 @@ import { episodesOf, readBlocks, type Episode } from './read.js';
 
 /** As many as a spreadsheet takes. */
 const MAX_COLUMNS = 16_384;
-const CELLS_AT_ONCE = 2 ** 18;
+const CELLS_AT_ONCE = 2 ** 14;
+/** Each slice of a wide table pays for all its columns. */
+const LEAST_ROWS_AT_ONCE = 16;
 
 interface TableColumn {
   name: string;
@@ -103,11 +105,9 @@ export class EpisodeTable {
   }
 
   async *#slices(): AsyncGenerator<Episode[]> {
-    const rows = Math.ceil(CELLS_AT_ONCE / this.#columns.length);
+    const rows = Math.max(LEAST_ROWS_AT_ONCE, Math.ceil(CELLS_AT_ONCE / this.#columns.length));
     for await (const [policy, block] of readBlocks(this.dir, this.policies)) {
-      if (!this.#shards.has(`${policy.hash} ${block.first}`)) continue;
-      const episodes = episodesOf(policy, block);
-      for (let first = 0; first < episodes.length; first += rows) yield episodes.slice(first, first + rows);
+      if (this.#shards.has(`${policy.hash} ${block.first}`)) yield* episodesOf(policy, block, rows);
     }
   }
 }

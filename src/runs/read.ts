@@ -7,6 +7,8 @@ import { decodeEpisodes } from './episode-file.js';
 import { EPISODES, listShards, shortHash } from './layout.js';
 import { readManifest } from './manifest.js';
 
+const EPISODES_AT_ONCE = 512;
+
 export interface Episode {
   policy: string;
   episode: number;
@@ -45,14 +47,25 @@ export async function* readBlocks(
   }
 }
 
-export function episodesOf(policy: PolicyRef, block: EpisodeBlock): Episode[] {
-  return Array.from(block.seeds, (_, index) => episodeAt(policy, block, index));
+/** A few at a time. A whole shard's objects would outlive the young heap, which doubles both time and memory. */
+export function* episodesOf(policy: PolicyRef, block: EpisodeBlock, atOnce = EPISODES_AT_ONCE): Generator<Episode[]> {
+  for (let first = 0; first < block.seeds.length; first += atOnce) {
+    const slice = [];
+    const end = Math.min(first + atOnce, block.seeds.length);
+    for (let index = first; index < end; index++) slice.push(episodeAt(policy, block, index));
+    yield slice;
+  }
+}
+
+export function* jsonLinesOf(policy: PolicyRef, block: EpisodeBlock): Generator<string> {
+  for (const slice of episodesOf(policy, block)) yield `${slice.map((one) => JSON.stringify(one)).join('\n')}\n`;
 }
 
 export function episodeAt(policy: PolicyRef, block: EpisodeBlock, index: number): Episode {
   const seed = block.seeds[index]!;
-  const { failure, ...details } = block.details.get(index) ?? {};
-  return {
+  const details = block.details.get(index);
+  const failure = details?.failure;
+  const episode: Episode = {
     policy: policy.name,
     episode: block.first + index,
     seed,
@@ -62,12 +75,14 @@ export function episodeAt(policy: PolicyRef, block: EpisodeBlock, index: number)
     terminated: block.terminated[index] === 1,
     truncated: block.truncated[index] === 1,
     error: failure ? describeFailure(failure, seed) : null,
-    ...(failure ? { phase: failure.phase, step: failure.step } : details),
   };
+  return Object.assign(episode, failure ? { phase: failure.phase, step: failure.step } : details);
 }
 
 /** Every episode in a run folder, by policy and then by episode. */
 export async function* readEpisodes(dir: string): AsyncGenerator<Episode> {
   const { policies } = await readManifest(dir);
-  for await (const [policy, block] of readBlocks(dir, policies)) yield* episodesOf(policy, block);
+  for await (const [policy, block] of readBlocks(dir, policies)) {
+    for (const slice of episodesOf(policy, block)) for (const episode of slice) yield episode;
+  }
 }

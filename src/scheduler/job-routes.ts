@@ -17,7 +17,7 @@ import { modelsOf } from '../core/job.js';
 import { VERSION } from '../core/version.js';
 import { isResultFile } from '../runs/layout.js';
 import { MANIFEST_FILE, readManifest } from '../runs/manifest.js';
-import { episodesOf, readBlocks } from '../runs/read.js';
+import { jsonLinesOf, readBlocks } from '../runs/read.js';
 import { newJobId } from './job-id.js';
 import { BINARY, type App, type RouteContext } from './route-context.js';
 
@@ -84,9 +84,8 @@ export function jobRoutes(app: App, { scheduler, data }: RouteContext): void {
   app.get('/jobs/:id/episodes', { schema: episodes }, async (request, reply) => {
     const dir = data.existingRunDir(request.params.id);
     const blocks = Readable.from(readBlocks(dir, (await readManifest(dir)).policies), { highWaterMark: 1 });
-    const toLines = (shard: Parameters<typeof episodesOf>): string =>
-      episodesOf(...shard).reduce((text, episode) => `${text}${JSON.stringify(episode)}\n`, '');
-    return reply.type('application/jsonl').send(blocks.map(toLines));
+    const toLines = (shard: Parameters<typeof jsonLinesOf>): Iterable<string> => jsonLinesOf(...shard);
+    return reply.type('application/jsonl').send(blocks.flatMap(toLines));
   });
 
   app.get(
