@@ -73,6 +73,7 @@ export class Recording implements TrailKeeper {
   #writing: Promise<void> = Promise.resolve();
   readonly #maxUnwrittenRows: number;
   #unwrittenRows = 0;
+  #unwrittenEpisodes = 0;
   #failed = false;
 
   constructor(private readonly options: RecordingOptions) {
@@ -113,7 +114,8 @@ export class Recording implements TrailKeeper {
   }
 
   ready(): Promise<unknown> | undefined {
-    return this.#failed || this.#unwrittenRows > this.#maxUnwrittenRows ? this.#writing : undefined;
+    const behind = this.#unwrittenRows > this.#maxUnwrittenRows || this.#unwrittenEpisodes > MAX_READY_EPISODES;
+    return this.#failed || behind ? this.#writing : undefined;
   }
 
   spillOf({ shard }: OpenShard): SpillFile {
@@ -139,6 +141,7 @@ export class Recording implements TrailKeeper {
       log.ready.push(ended);
       log.readyRows += ended.rows;
       this.#unwrittenRows += ended.rows;
+      this.#unwrittenEpisodes++;
     }
   }
 
@@ -165,6 +168,7 @@ export class Recording implements TrailKeeper {
         taken++;
       }
       log.ready.splice(0, taken);
+      this.#unwrittenEpisodes -= taken;
       await this.#flush(log);
     }
     log.queued = false;

@@ -16,7 +16,7 @@ import type { Log } from '../core/log.js';
 import { decodeEpisodes } from '../runs/episode-file.js';
 import { epochMs } from '../telemetry/span-tree.js';
 import type { Ending, Job } from './job.js';
-import { MAX_SILENT_SWEEPS, Registry } from './registry.js';
+import { MAX_SILENT_SWEEPS, Registry, threadsOf } from './registry.js';
 
 /** In sweeps: how often waiting tasks are offered again and progress is saved, and how long a refusal stands. */
 const REOFFER_SWEEPS = 4;
@@ -24,6 +24,8 @@ const CHECKPOINT_SWEEPS = 10;
 const REFUSAL_SWEEPS = 120;
 /** A task that came to a worker which has refused its job goes back after this long, so that others can be first. */
 const PASS_ON_MS = 50;
+/** Past this many shards that wait to be committed, the disk is what limits a job, and threads get no more. */
+const LANDING_PER_THREAD = 2;
 
 /** A task, and who holds it. */
 interface Entry {
@@ -92,7 +94,8 @@ export class Dispatch {
       return void (
         this.#entries.size === 0 && this.#queue({ id: newId(), jobId, rank: settings.priority + 0.5, kind: 'probe' })
       );
-    const threads = this.context.workers.values.reduce((sum, count) => sum + count, 0);
+    const threads = threadsOf(this.context.workers);
+    if ([...this.#entries.values()].filter(({ landing }) => landing).length > LANDING_PER_THREAD * threads) return;
     let waiting = this.waiting.length;
     for (let body; waiting < threads && (body = planner.next(threads)); waiting++) {
       this.#queue({ ...body, id: newId(), jobId, rank: settings.priority });

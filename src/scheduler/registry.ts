@@ -41,3 +41,7 @@ export class Registry<T> {
     return silent;
   }
 }
+
+export function threadsOf(workers: Registry<number>): number {
+  return workers.values.reduce((sum, threads) => sum + threads, 0);
+}

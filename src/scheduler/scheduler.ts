@@ -10,7 +10,7 @@ import { assertSameJob } from '../runs/manifest.js';
 import { Dispatch, jobKeyOf, type DispatchContext } from './dispatch.js';
 import { newJobId } from './job-id.js';
 import { Job, type Endless } from './job.js';
-import { Registry } from './registry.js';
+import { Registry, threadsOf } from './registry.js';
 
 /** How many ended jobs are remembered for those who ask. Older ones are known by their folders. */
 const REMEMBERED_JOBS = 200;
@@ -98,7 +98,7 @@ export class Scheduler implements WorkerApi, JobApi {
   }
 
   get threads(): number {
-    return this.workers.values.reduce((sum, threads) => sum + threads, 0);
+    return threadsOf(this.workers);
   }
 
   get waitingTasks(): number {
