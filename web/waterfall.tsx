@@ -1,20 +1,15 @@
 import type { SlowStep } from '../src/analysis/explain/types.js';
-import type { PlainSpan } from '../src/core/timings.js';
 import { duration } from '../src/telemetry/phrases.js';
+import { flattenSpans } from '../src/telemetry/span-tree.js';
 import { stageColour } from './format.js';
 import { Bar } from './parts.js';
-
-const flatten = (span: PlainSpan, depth = 0): (PlainSpan & { depth: number })[] => [
-  { ...span, depth },
-  ...(span.children ?? []).flatMap((child) => flatten(child, depth + 1)),
-];
 
 /** One step's spans on a common time axis, with the stage that was to blame picked out. */
 export function Waterfall({ trace, stage }: Pick<SlowStep, 'trace' | 'stage'>) {
   const shareAt = (ms: number): number => (ms - trace.startMs) / (trace.endMs - trace.startMs || 1);
   return (
     <ol class="waterfall" aria-label="Waterfall">
-      {flatten(trace).map(({ name, startMs, endMs, depth }) => (
+      {flattenSpans(trace).map(({ name, startMs, endMs, depth }) => (
         <li class={name === stage ? 'blamed' : undefined}>
           <span style={{ paddingLeft: `${depth}em` }} title={name}>
             {name}
@@ -31,7 +26,7 @@ export function Waterfall({ trace, stage }: Pick<SlowStep, 'trace' | 'stage'>) {
 
 /** The attributes of a trace's spans, by which Jaeger can be searched. */
 export function Attributes({ trace }: Pick<SlowStep, 'trace'>) {
-  const attributes = flatten(trace).flatMap((span) => Object.entries(span.attributes ?? {}));
+  const attributes = flattenSpans(trace).flatMap((span) => Object.entries(span.attributes ?? {}));
   return (
     <details>
       <summary>Attributes</summary>

@@ -1,4 +1,5 @@
 import { Readable } from 'node:stream';
+import { baseUrl } from '../core/address.js';
 import type { OutputKind } from '../core/episodes.js';
 import { errorFromData, InputError, messageOf, StepwellError, type ErrorData } from '../core/errors.js';
 import { API_VERSION, NotFoundError, VERSION_HEADER, type JobApi, type WorkerApi } from './contract.js';
@@ -22,10 +23,7 @@ export class SchedulerClient implements WorkerApi, JobApi {
     url: string,
     private readonly token: string,
   ) {
-    if (!/^https?:\/\//.test(url) || !URL.canParse(url)) {
-      throw new InputError(`--scheduler is "${url}", but should be a URL such as http://localhost:7700.`);
-    }
-    this.url = url.replace(/\/+$/, '');
+    this.url = baseUrl(url, '--scheduler', 'http://localhost:7700');
   }
 
   cluster(): Promise<schemas.Cluster> {

@@ -1,5 +1,5 @@
 import type { OutputKind } from '../core/episodes.js';
-import { InputError, StepwellError, type ErrorData } from '../core/errors.js';
+import { errorFromData, InputError, StepwellError, type ErrorData } from '../core/errors.js';
 import type { Assignment, Heartbeat, HeartbeatReply, JobStatus, ProbeReport, Task } from './schemas.js';
 import type { TelemetryReport } from './telemetry.js';
 
@@ -56,4 +56,10 @@ export interface TaskSource {
 
 export function isOver({ state }: JobStatus): boolean {
   return state !== 'starting' && state !== 'running';
+}
+
+/** @throws the reason, if no worker would run the job. */
+export function unlessRejected(status: JobStatus): JobStatus {
+  if (status.state === 'rejected' && status.error) throw errorFromData(status.error);
+  return status;
 }

@@ -1,5 +1,6 @@
 /** What crosses the scheduler's HTTP API. `run` passes the same values by function call. */
 import { z } from 'zod';
+import type { Phase } from '../core/cursor.js';
 import {
   MAX_POLICIES,
   policyRefSchema,
@@ -117,10 +118,16 @@ export type Task = {
 } & TaskBody;
 
 export type TaskBody =
-  | { kind: 'probe' }
-  | { kind: 'shard'; policy: PolicyRef; first: number; count: number }
-  /** One of the `leases` that share a training stream's environments. */
-  | { kind: 'lease'; index: number; leases: number; firstEnv: number; envs: number };
+  { kind: 'probe' } | { kind: 'shard'; policy: PolicyRef; first: number; count: number } | LeaseTask;
+
+/** One of the `leases` that share a training stream's environments, or a simulation's simulators. */
+export interface LeaseTask {
+  kind: 'lease';
+  index: number;
+  leases: number;
+  firstEnv: number;
+  envs: number;
+}
 
 /** A task that a worker has claimed, with its job. */
 export interface Assignment extends ClusterNews {
@@ -129,7 +136,7 @@ export interface Assignment extends ClusterNews {
     /** Differs each time that a job is started or resumed. */
     key: string;
     settings: Settings;
-    timeoutsMs: Record<'start' | 'reset' | 'step', number>;
+    timeoutsMs: Record<Phase, number>;
     policies: PolicyRef[];
     /** The one kind of device that the job runs on, or `auto` until that is settled. */
     device: string;

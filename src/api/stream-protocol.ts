@@ -21,11 +21,6 @@ export interface SeatSpec {
   actionSpace: unknown;
 }
 
-/** A replacer for `JSON.stringify`. */
-export function spellInfinity(_key: string, value: unknown): unknown {
-  return value === Infinity ? 'inf' : value === -Infinity ? '-inf' : value;
-}
-
 /** A tensor of a piece or a fragment is named `SEAT/COLUMN`, where SEAT is an index. Its column says how it is laid out. */
 export function layoutOf(name: string): 'steps' | 'start' | 'list' {
   if (/^\d+\/(final_|episode_)/.test(name)) return 'list';

@@ -30,3 +30,8 @@ export async function openUpgraded(scheduler: string, token: string, path: strin
       .end();
   });
 }
+
+/** A thread's connection for a lease. A scheduler that cannot be reached will give the lease to someone else. */
+export function openLease(scheduler: string, token: string, taskId: string): Promise<Socket | undefined> {
+  return openUpgraded(scheduler, token, `tasks/${taskId}/lease`).catch(() => undefined);
+}

@@ -1,13 +1,14 @@
 import { ATTRIBUTE } from '../core/stages.js';
 import type { PlainSpan } from '../core/timings.js';
 import { counted, duration } from '../telemetry/phrases.js';
+import { flattenSpans } from '../telemetry/span-tree.js';
 import { plain } from './output.js';
 
 const WIDTH = 40;
 
 /** A trace as text: its attributes, then a bar for each span on one time axis. */
 export function waterfall(traceId: string, root: PlainSpan): string {
-  const spans = flatten(root, 0);
+  const spans = flattenSpans(root).map((span) => ({ label: `${'  '.repeat(span.depth)}${span.name}`, span }));
   const nameWidth = Math.max(...spans.map(({ label }) => label.length));
   const column = (ms: number): number => (WIDTH * (ms - root.startMs)) / (root.endMs - root.startMs || 1);
   const rows = spans.map(({ label, span: { name, startMs, endMs, attributes = {} } }) => {
@@ -26,9 +27,4 @@ export function waterfall(traceId: string, root: PlainSpan): string {
     value === undefined ? [] : `${key.replace('stepwell.', '').padEnd(12)} ${value}`,
   );
   return plain(`${[...facts, '', ...rows].join('\n')}\n`);
-}
-
-function flatten(span: PlainSpan, depth: number): { label: string; span: PlainSpan }[] {
-  const below = span.children?.flatMap((child) => flatten(child, depth + 1)) ?? [];
-  return [{ label: `${'  '.repeat(depth)}${span.name}`, span }, ...below];
 }

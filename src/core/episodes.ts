@@ -1,6 +1,8 @@
+import type { Phase } from './cursor.js';
+
 /** Why an episode failed, on its last attempt. */
 export interface Failure {
-  phase: 'start' | 'reset' | 'step' | 'policy';
+  phase: Phase | 'policy';
   step: number;
   message: string;
   /** A traceback, or the last lines that a process printed. */

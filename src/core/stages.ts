@@ -36,6 +36,8 @@ export const SPAN = {
   shardQueue: 'shard.queue',
   shardRun: 'shard.run',
   shardWrite: 'shard.write',
+  round: 'stream.round',
+  collect: 'stream.collect',
 } as const;
 
 export const ATTRIBUTE = {
@@ -57,7 +59,9 @@ export const ATTRIBUTE = {
   batchRows: 'stepwell.batch.rows',
   policyName: 'stepwell.policy.name',
   policyHash: 'stepwell.policy.hash',
+  policyVersion: 'stepwell.policy.version',
   device: 'stepwell.device',
+  round: 'stepwell.round',
 } as const;
 
 export const SERVICE = {

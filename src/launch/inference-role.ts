@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import { SchedulerClient } from '../api/client.js';
 import { HEARTBEAT_MS } from '../api/contract.js';
+import { isWildcard } from '../core/address.js';
 import { InputError, messageOf } from '../core/errors.js';
 import type { Log } from '../core/log.js';
 import { startInferenceServer } from '../inference/server.js';
@@ -50,12 +51,11 @@ export async function startInferenceRole(config: InferenceConfig, owner: Owner, 
   );
   if (!client || !('host' in listen)) return address;
 
-  const wildcard = listen.host === '0.0.0.0' || listen.host === '::';
   const advertised = config.advertise === undefined ? undefined : URL.parse(`tcp://${config.advertise}`);
   if (advertised === null)
     throw new InputError(`--advertise is "${config.advertise}", but should be a host or host:port.`);
   const beat = {
-    host: advertised?.hostname ?? (wildcard ? undefined : listen.host),
+    host: advertised?.hostname ?? (isWildcard(listen.host) ? undefined : listen.host),
     port: Number(advertised?.port || address.split(':').at(-1)),
   };
   const markAlive = aliveMarker('inference');

@@ -1,8 +1,9 @@
 /** Looks after a cluster's jobs by id, for those who submitted them and did not wait. */
 import { resolve } from 'node:path';
 import { summarize, type RunSummary } from '../analysis/summary.js';
+import { unlessRejected } from '../api/contract.js';
 import type { JobStatus } from '../api/schemas.js';
-import { errorFromData, InputError, StepwellError } from '../core/errors.js';
+import { InputError, StepwellError } from '../core/errors.js';
 import { RunFolder } from '../runs/folder.js';
 import { connect, type ConnectOptions } from './connect.js';
 import { follow, type FollowOptions } from './follow.js';
@@ -17,16 +18,14 @@ export async function watchJob(id: string, options: ConnectOptions & Omit<Follow
   const cancel = (): never => {
     throw new StepwellError(`Stopped watching. The job goes on; "stepwell cancel ${id}" stops it.`);
   };
-  const { state, error } = await follow({ status, cancel }, await client.status(id), options);
-  if (state === 'rejected' && error) throw errorFromData(error);
+  unlessRejected(await follow({ status, cancel }, await client.status(id), options));
   return client.json<RunSummary>('GET', `jobs/${id}/summary`);
 }
 
 /** Copies what a job has so far into `out`, which may hold an earlier copy. */
 export async function fetchJob(id: string, options: ConnectOptions & { out?: string }): Promise<RunSummary> {
   const { client, cluster } = await connect(options);
-  const { state, error } = await client.status(id);
-  if (state === 'rejected' && error) throw errorFromData(error);
+  unlessRejected(await client.status(id));
   const folder = await RunFolder.open(resolve(options.out ?? `runs/${id}`));
   try {
     const { recorded, dir } = folder;

@@ -1,9 +1,10 @@
 /** The roles of a cluster, each a long-lived service. */
-import { isIPv6, type AddressInfo } from 'node:net';
+import type { AddressInfo } from 'node:net';
 import { resolve } from 'node:path';
 import { statSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { TaskSink, TaskSource } from '../api/contract.js';
+import { hostAndPort } from '../core/address.js';
 import { InputError, messageOf } from '../core/errors.js';
 import { duration, durationMs } from '../core/job.js';
 import type { Log } from '../core/log.js';
@@ -129,7 +130,7 @@ async function listen(
     throw new InputError(`Cannot listen on ${host}:${port} (${messageOf(error)}). Choose another --port or --host.`);
   });
   const reachable = { '0.0.0.0': '127.0.0.1', '::': '::1' }[host] ?? host;
-  const url = `http://${isIPv6(reachable) ? `[${reachable}]` : reachable}:${(server.server.address() as AddressInfo).port}`;
+  const url = `http://${hostAndPort(reachable, (server.server.address() as AddressInfo).port)}`;
   log.info({ url, data: resolve(dir), tokenFrom: source }, 'Scheduler listening');
   return { scheduler, url, folder: data };
 }

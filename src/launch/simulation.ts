@@ -5,8 +5,8 @@ import type { RunSummary } from '../analysis/summary.js';
 import type { SchedulerClient } from '../api/client.js';
 import { API_VERSION, isOver, NotFoundError } from '../api/contract.js';
 import type { JobStatus } from '../api/schemas.js';
-import { spellInfinity } from '../api/stream-protocol.js';
 import { InputError } from '../core/errors.js';
+import { withInfinitiesSpelt } from '../core/json.js';
 import { SIMULATORS, simulationJobSchema, type SimulationJob } from '../core/simulation-job.js';
 import { validate } from '../core/validate.js';
 import { parseAgents } from '../envs/callers/source.js';
@@ -18,7 +18,7 @@ import { startLocalServer } from './local-server.js';
 import { Owner } from './owner.js';
 import { patiently } from './patience.js';
 import { prepareJob } from './prepare.js';
-import { upload } from './submit.js';
+import { upload } from './upload.js';
 
 /** Without `scheduler`, a server is started on this machine, and lasts as long as the simulation. */
 export interface SimulationOptions extends Partial<ConnectOptions> {
@@ -43,8 +43,8 @@ export async function openSimulation(job: SimulationJob, options: SimulationOpti
     const access = scheduler
       ? { scheduler, token }
       : owner.own(await startLocalServer({ threads: settings.threads, data }));
-    const connection = await upload(prepared, access);
-    const agents: unknown = JSON.parse(JSON.stringify(settings.agents, spellInfinity));
+    const connection = await upload(prepared.bundles, access);
+    const agents = withInfinitiesSpelt(settings.agents);
     const body = { ...settings, agents, policy: prepared.policies[0], opponents: prepared.settings.opponents };
     const { id } = await connection.client.json<JobStatus>('POST', 'simulations', body);
     return new OpenSimulation(id, connection, owner, { out, data });

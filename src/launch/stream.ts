@@ -9,13 +9,14 @@ import { streamJobSchema, type StreamJob } from '../core/job.js';
 import { sizeOf, type Tensor, type TensorSpec } from '../core/tensors.js';
 import { validate } from '../core/validate.js';
 import { parseSpace } from '../envs/space-schema.js';
-import { packBundle, readBundle } from '../policy/bundle.js';
+import { readBundle } from '../policy/bundle.js';
 import { WIRE_VERSION } from '../wire/channel.js';
-import { connect, type ConnectOptions } from './connect.js';
+import type { ConnectOptions } from './connect.js';
 import { LearnerLink } from './learner-link.js';
 import { startLocalServer, type LocalServerOptions } from './local-server.js';
 import { Owner } from './owner.js';
 import { readOpponents } from './prepare.js';
+import { upload } from './upload.js';
 
 /** Without `scheduler`, a server is started on this machine, and lasts as long as the stream. */
 export type StreamOptions = Partial<ConnectOptions> & LocalServerOptions;
@@ -47,11 +48,8 @@ export async function openStream(
   const owner = new Owner();
   try {
     const { scheduler } = options;
-    const { client, token } = await connect(
-      scheduler ? { ...options, scheduler } : owner.own(await startLocalServer(options)),
-    );
-    for (const [hash, one] of bundles)
-      if (!(await client.hasPolicy(hash))) await client.putPolicy(hash, packBundle(one));
+    const access = scheduler ? { ...options, scheduler } : owner.own(await startLocalServer(options));
+    const { client, token } = await upload(bundles.values(), access);
     const link = owner.own(new LearnerLink(await openUpgraded(client.url, token, 'streams')));
     const named = { name: basename(policy, '.onnx'), hash: bundle?.hash ?? policy };
     const { header } = await link.ask({ type: 'open', wire: WIRE_VERSION, settings, policy: named });

@@ -1,19 +1,18 @@
 import type { RunSummary } from '../analysis/summary.js';
 import type { SchedulerClient } from '../api/client.js';
-import { NotFoundError, type JobApi } from '../api/contract.js';
+import { NotFoundError, unlessRejected, type JobApi } from '../api/contract.js';
 import type { JobStatus } from '../api/schemas.js';
-import { errorFromData } from '../core/errors.js';
 import type { Job } from '../core/job.js';
-import { packBundle } from '../policy/bundle.js';
 import { RunFolder } from '../runs/folder.js';
 import { assertSameJob, differentJob } from '../runs/manifest.js';
 import { newJobId } from '../scheduler/job-id.js';
-import { connect, type Connection, type ConnectOptions } from './connect.js';
+import type { ConnectOptions } from './connect.js';
 import { follow, resultOf, type FollowOptions } from './follow.js';
 import { mirrorRun } from './mirror.js';
 import { withOutDir } from './out-dir.js';
 import { patiently } from './patience.js';
 import { prepareJob, type PreparedJob } from './prepare.js';
+import { upload } from './upload.js';
 
 /** How long a detached submission waits to hear whether its job was accepted. */
 const ACCEPTANCE_MS = 10_000;
@@ -28,7 +27,7 @@ export interface SubmitOptions extends FollowOptions, ConnectOptions {}
  */
 export async function submit(job: Job, options: SubmitOptions): Promise<RunSummary> {
   const prepared = await prepareJob(job);
-  const { client, cluster } = await upload(prepared, options);
+  const { client, cluster } = await upload(prepared.bundles, options);
   return withOutDir(options, prepared, async (dir) => {
     const folder = await RunFolder.open(dir);
     const status = await play(client, cluster.id, prepared, folder, options).finally(() => folder.close());
@@ -43,24 +42,14 @@ export async function submit(job: Job, options: SubmitOptions): Promise<RunSumma
  */
 export async function submitDetached(job: Job, options: ConnectOptions): Promise<JobStatus> {
   const prepared = await prepareJob(job);
-  const { client } = await upload(prepared, options);
+  const { client } = await upload(prepared.bundles, options);
   const { settings, policies, rejected } = prepared;
   let status = await client.submit({ settings, policies, rejected });
   const deadlineMs = performance.now() + ACCEPTANCE_MS;
   while (status.state === 'starting' && !status.waitingFor && performance.now() < deadlineMs) {
     status = await client.status(status.id, 50);
   }
-  if (status.state === 'rejected' && status.error) throw errorFromData(status.error);
-  return status;
-}
-
-export async function upload({ bundles }: PreparedJob, options: ConnectOptions): Promise<Connection> {
-  const connection = await connect(options);
-  for (const bundle of bundles) {
-    if (!(await connection.client.hasPolicy(bundle.hash)))
-      await connection.client.putPolicy(bundle.hash, packBundle(bundle));
-  }
-  return connection;
+  return unlessRejected(status);
 }
 
 async function play(

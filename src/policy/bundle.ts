@@ -5,6 +5,7 @@ import { open, readFile, realpath, stat } from 'node:fs/promises';
 import { basename, dirname, join, sep } from 'node:path';
 import { Readable } from 'node:stream';
 import { InputError, messageOf } from '../core/errors.js';
+import { sortedJson } from '../core/json.js';
 import { didYouMeanFile } from '../core/suggest.js';
 import {
   checkSize,
@@ -140,7 +141,7 @@ async function readSidecar(modelPath: string): Promise<Pick<Bundle, 'sidecar' | 
   if (bytes === 0)
     throw new InputError(`${what} is empty, as a failed write leaves a file. Write it again, or delete it.`);
   checkSize(what, bytes, MAX_SIDECAR_BYTES);
-  return { sidecar: JSON.stringify(await readSettings(sidecarPath), sortKeys), sidecarPath };
+  return { sidecar: sortedJson(await readSettings(sidecarPath)), sidecarPath };
 }
 
 async function findMisnamedSidecar(modelPath: string): Promise<string | undefined> {
@@ -161,9 +162,4 @@ async function readSettings(path: string): Promise<object> {
     import('./sidecar.js'),
   ]);
   return parseSidecar(await readYamlFile(path, 'sidecar'), `The sidecar ${path}`);
-}
-
-function sortKeys(_key: string, value: unknown): unknown {
-  if (typeof value !== 'object' || value === null || Array.isArray(value)) return value;
-  return Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)));
 }

@@ -3,6 +3,7 @@ import { appendFile, mkdir, open, rename, rm, rmdir, writeFile } from 'node:fs/p
 import { dirname, join } from 'node:path';
 import type { EpisodeRange, OutputKind } from '../core/episodes.js';
 import { InputError, StepwellError } from '../core/errors.js';
+import { Turns } from '../core/promises.js';
 import { writeAtomically } from './atomic.js';
 import {
   EPISODES,
@@ -23,7 +24,7 @@ import { stagedParts, stagedPath, unpackPart } from './parts.js';
 
 /** A run folder, held for writing. Whatever becomes of the process, a shard is either wholly in it or not at all. */
 export class RunFolder {
-  #savedManifest = Promise.resolve();
+  readonly #manifestWrites = new Turns();
   #lost: Error | undefined;
   #unlock = (): Promise<void> => Promise.resolve();
   readonly #committed: ShardName[] = [];
@@ -68,8 +69,7 @@ export class RunFolder {
     this.#assertHeld();
     for (const path of this.#leftovers.splice(0)) await rm(path, { force: true });
     // One after another, so that an older one cannot land last.
-    const write = (): Promise<void> => writeManifest(this.dir, manifest);
-    await (this.#savedManifest = this.#savedManifest.then(write, write));
+    await this.#manifestWrites.take(() => writeManifest(this.dir, manifest));
     this.#records = manifest.settings.record;
     if (this.#records) await mkdir(join(this.dir, STAGING), { recursive: true });
   }

@@ -9,8 +9,8 @@ import { mkdir, readdir, readFile, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { NotFoundError } from '../api/contract.js';
 import type { FileList, JobStatus } from '../api/schemas.js';
-import { messageOf } from '../core/errors.js';
-import { totalEpisodesOf } from '../core/job.js';
+import { InputError, messageOf } from '../core/errors.js';
+import { modelsOf, totalEpisodesOf } from '../core/job.js';
 import type { Log } from '../core/log.js';
 import { PolicyStore } from '../policy/store.js';
 import { writeAtomically } from '../runs/atomic.js';
@@ -38,6 +38,13 @@ export class DataFolder {
     if (!existsSync(idFile)) await writeAtomically(idFile, randomBytes(8).toString('hex'));
     await mkdir(join(dir, 'runs'), { recursive: true });
     return new DataFolder(dir, (await readFile(idFile, 'utf8')).trim(), unlock);
+  }
+
+  /** @throws InputError */
+  async assertUploaded(job: Parameters<typeof modelsOf>[0]): Promise<void> {
+    for (const { name, hash } of modelsOf(job)) {
+      if (!(await this.policies.has(hash))) throw new InputError(`Policy ${name} has not been uploaded.`);
+    }
   }
 
   runDir(jobId: string): string {

@@ -12,8 +12,6 @@ import {
   submissionSchema,
   type JobStatus,
 } from '../api/schemas.js';
-import { InputError } from '../core/errors.js';
-import { modelsOf } from '../core/job.js';
 import { VERSION } from '../core/version.js';
 import { isResultFile } from '../runs/layout.js';
 import { MANIFEST_FILE, readManifest } from '../runs/manifest.js';
@@ -45,9 +43,7 @@ export function jobRoutes(app: App, { scheduler, data }: RouteContext): void {
   const submission = { summary: 'Start a job, or with its id resume it', body: submissionSchema, response };
   app.post('/jobs', { schema: submission, config: { rateLimit: SUBMISSIONS } }, async ({ body }) => {
     const { id = newJobId() } = body;
-    for (const { name, hash } of modelsOf(body)) {
-      if (!(await data.policies.has(hash))) throw new InputError(`Policy ${name} has not been uploaded.`);
-    }
+    await data.assertUploaded(body);
     return scheduler.submit({ ...body, id }, data.runDir(id));
   });
 

@@ -3,6 +3,7 @@ import type { CaptureRequest, CaptureResult, KeptTrace, TelemetryReport } from '
 import { modelsOf, type PolicyRef, type Settings } from '../core/job.js';
 import { InputError } from '../core/errors.js';
 import type { Log } from '../core/log.js';
+import { Turns } from '../core/promises.js';
 import { ATTRIBUTE, SERVICE, SPAN, type Directive } from '../core/stages.js';
 import type { RunFolder } from '../runs/folder.js';
 import { TIMINGS, TRACES } from '../runs/layout.js';
@@ -35,7 +36,7 @@ export class JobTraces {
   #capture: Capture | undefined;
   #captures = 0;
   #finished = false;
-  #saving = Promise.resolve();
+  readonly #saves = new Turns();
 
   constructor(
     private readonly job: { id: string; start: number; settings: Settings; policies: readonly PolicyRef[] },
@@ -123,9 +124,8 @@ export class JobTraces {
 
   /** One at a time, so that an earlier state never replaces a later one, and none once the job has finished. */
   checkpoint(): Promise<void> {
-    if (this.#finished) return this.#saving;
-    const save = (): Promise<void> => this.#save();
-    return (this.#saving = this.#saving.then(save, save));
+    const finished = this.#finished;
+    return this.#saves.take(() => (finished ? undefined : this.#save()));
   }
 
   /** Writes the job's own trace. `exported` resolves when the collector has it, or is known to be silent. */

@@ -7,7 +7,7 @@
 import { randomUUID } from 'node:crypto';
 import type { Duplex } from 'node:stream';
 import { isDeepStrictEqual } from 'node:util';
-import type { Assignment, JobStatus, ProbeReport, Submission, TaskBody } from '../api/schemas.js';
+import type { Assignment, JobStatus, LeaseTask, ProbeReport, Submission } from '../api/schemas.js';
 import { describeFailure, type EpisodeBlock, type OutputKind } from '../core/episodes.js';
 import { errorToData, StepwellError } from '../core/errors.js';
 import {
@@ -20,6 +20,7 @@ import {
   type Settings,
 } from '../core/job.js';
 import type { Log } from '../core/log.js';
+import { Pending } from '../core/promises.js';
 import { VERSION } from '../core/version.js';
 import type { Weights } from '../policy/weights.js';
 import type { RunFolder } from '../runs/folder.js';
@@ -36,7 +37,7 @@ export type Ending = 'completed' | 'failed' | 'cancelled' | 'rejected' | 'suspen
 export interface Endless {
   /** The versions that an inference server may fetch, by hash. */
   readonly versions: { get(hash: string): Weights | undefined };
-  readonly leases?: { attach(task: TaskBody & { kind: 'lease' }, socket: Duplex, revoke: () => void): void };
+  readonly leases?: { attach(task: LeaseTask, socket: Duplex, revoke: () => void): void };
   plan(probe: ProbeReport): Planner;
   explainLoss(cause: string): void;
   close(): void | Promise<void>;
@@ -63,7 +64,7 @@ export class Job {
   #runningSinceMs = 0;
   #savedSeconds = 0;
   #ended: Pick<JobStatus, 'state' | 'error'> | undefined;
-  readonly #writes = new Set<Promise<unknown>>();
+  readonly #writes = new Pending();
 
   constructor(
     { id, settings, policies, rejected = [] }: Submission & { id: string },
@@ -199,7 +200,7 @@ export class Job {
   async end(ending: Ending, cause?: unknown): Promise<void> {
     await this.stream?.close();
     if (this.stream && this.#probe) this.#manifest.seconds += this.#lap();
-    await Promise.allSettled(this.#writes);
+    await this.#writes.settled();
     const state = ending === 'suspended' ? 'cancelled' : outcomeOf(ending, this.#manifest);
     let ended = { state, error: cause === undefined ? undefined : errorToData(cause) };
     try {
@@ -244,14 +245,9 @@ export class Job {
   }
 
   async #write(write: Promise<unknown>): Promise<void> {
-    this.#writes.add(write);
-    try {
-      await write;
-    } catch (error) {
+    await this.#writes.add(write).catch((error: unknown) => {
       throw this.#writeError(error);
-    } finally {
-      this.#writes.delete(write);
-    }
+    });
   }
 
   #writeError(error: unknown): Error {

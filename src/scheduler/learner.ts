@@ -4,7 +4,7 @@ import { buffer } from 'node:stream/consumers';
 import { SIMULATION_PREFIX } from '../api/simulation-protocol.js';
 import { WAITING_MS, type FromLearner, type ToLearner } from '../api/stream-protocol.js';
 import { errorFromData, errorToData, InputError, StepwellError } from '../core/errors.js';
-import { modelsOf, policyRefSchema, streamJobSchema, timeoutsOf, toStreamSettings } from '../core/job.js';
+import { policyRefSchema, streamJobSchema, timeoutsOf, toStreamSettings } from '../core/job.js';
 import { validate } from '../core/validate.js';
 import { packBundle } from '../policy/bundle.js';
 import { Weights } from '../policy/weights.js';
@@ -86,9 +86,7 @@ export class Learner {
     const settings = toStreamSettings(validate(streamJobSchema, given, 'The stream'));
     const { name, hash } = validate(policyRefSchema, policy, "The stream's policy");
     const policies = [{ name, hash }];
-    for (const model of modelsOf({ settings, policies })) {
-      if (!(await data.policies.has(model.hash))) throw new InputError(`Policy ${model.name} has not been uploaded.`);
-    }
+    await data.assertUploaded({ settings, policies });
     const weights = hash === 'random' ? undefined : Weights.of(await buffer(data.policies.open(hash)));
     if (settings.env.startsWith(SIMULATION_PREFIX)) {
       const simulation = findSimulation(scheduler, settings.env.slice(SIMULATION_PREFIX.length));

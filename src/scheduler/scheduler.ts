@@ -5,6 +5,7 @@ import type { TelemetryReport } from '../api/telemetry.js';
 import type { OutputKind } from '../core/episodes.js';
 import type { ErrorData } from '../core/errors.js';
 import type { Log } from '../core/log.js';
+import { Pending } from '../core/promises.js';
 import { RunFolder } from '../runs/folder.js';
 import { assertSameJob } from '../runs/manifest.js';
 import { Dispatch, jobKeyOf, type DispatchContext } from './dispatch.js';
@@ -25,7 +26,7 @@ export class Scheduler implements WorkerApi, JobApi {
   readonly #byId = new Map<string, Dispatch>();
   readonly #byKey = new Map<string, Dispatch>();
   readonly #ended = new Map<string, schemas.JobStatus>();
-  readonly #exports = new Set<Promise<unknown>>();
+  readonly #exports = new Pending();
   readonly #sweeper = setInterval(() => this.#sweep(), HEARTBEAT_MS);
 
   constructor(
@@ -174,7 +175,7 @@ export class Scheduler implements WorkerApi, JobApi {
   async close(): Promise<void> {
     clearInterval(this.#sweeper);
     await Promise.all([...this.#byId.values()].map((dispatch) => dispatch.end('suspended')));
-    await Promise.all(this.#exports);
+    await this.#exports.settled();
   }
 
   #news(): schemas.ClusterNews {
@@ -194,8 +195,7 @@ export class Scheduler implements WorkerApi, JobApi {
     this.#ended.delete(job.id);
     this.#ended.set(job.id, status);
     if (this.#ended.size > REMEMBERED_JOBS) this.#ended.delete(this.#ended.keys().next().value!);
-    const exported: Promise<unknown> = Promise.resolve(job.exported).then(() => this.#exports.delete(exported));
-    this.#exports.add(exported);
+    if (job.exported) void this.#exports.add(job.exported);
     this.log.info({ job: job.id, state: status.state, error: status.error?.message }, 'Job ended');
   }
 

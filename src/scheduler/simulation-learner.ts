@@ -3,21 +3,23 @@
  * is ready, so none waits for another; one that is `maxLag` fragments ahead waits for the learner.
  */
 import type { FromEndpoint, LearnerSpec } from '../api/simulation-protocol.js';
-import { spellInfinity, type Incident, type SeatSpec, type ToLearner } from '../api/stream-protocol.js';
+import type { Incident, ToLearner } from '../api/stream-protocol.js';
 import { InputError, StepwellError } from '../core/errors.js';
 import type { Timing } from '../core/inference.js';
 import type { Settings } from '../core/job.js';
+import { withInfinitiesSpelt } from '../core/json.js';
+import { allOrFirstError } from '../core/promises.js';
 import { STAGE } from '../core/stages.js';
 import { didYouMean } from '../core/suggest.js';
 import type { Tensor } from '../core/tensors.js';
 import { openCallers, parseAgents } from '../envs/callers/source.js';
 import type { Weights } from '../policy/weights.js';
 import { seatingOf } from '../rollout/seats.js';
+import { traceparentOf } from '../telemetry/span-tree.js';
 import { newSpanIds } from '../telemetry/spans.js';
 import { createMessage, type Message } from '../wire/message.js';
 import { joinPieces, type Piece } from './join-pieces.js';
 import type { HeldEndpoint, Joined, Simulation } from './simulation.js';
-import { allOrFirstError } from './versions.js';
 
 const MAX_WORK_PER_FRAGMENT = 16;
 
@@ -103,12 +105,7 @@ export class SimulationLearner implements Joined {
       return true;
     });
     const parsed = parseAgents(simulation.settings.simulation!.agents);
-    const seats = JSON.parse(
-      JSON.stringify(
-        spec.seats.map((seat) => parsed[seat]),
-        spellInfinity,
-      ),
-    ) as SeatSpec[];
+    const seats = withInfinitiesSpelt(spec.seats.map((seat) => parsed[seat]!));
     const { id } = simulation.dispatch.job;
     const { parameters } = this.current;
     this.send(
@@ -198,8 +195,7 @@ export class SimulationLearner implements Joined {
       const pieces = taken.map(({ tensors }, firstEnv) => ({ header: { firstEnv, envs: 1 }, tensors }) as Piece);
       const failures = taken.flatMap(({ header }, firstEnv) => header.failures.map((one) => ({ ...one, firstEnv })));
       const callers = taken.flatMap(({ header }) => header.traceparent ?? []);
-      const { traceId, spanId } = newSpanIds();
-      const traceparent = callers.find((one) => one.endsWith('1')) ?? callers[0] ?? `00-${traceId}-${spanId}-00`;
+      const traceparent = callers.find((one) => one.endsWith('1')) ?? callers[0] ?? traceparentOf(newSpanIds(), false);
       const header = { round: this.#round++, traceparent, lost: this.#lost.splice(0), failures };
       this.send(joinPieces<ToLearner>({ type: 'fragment', ...header }, pieces, taken.length));
     }

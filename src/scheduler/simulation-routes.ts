@@ -1,10 +1,10 @@
-import { isIPv6 } from 'node:net';
 import { z } from 'zod';
 import { API_VERSION, BusyError, NotFoundError } from '../api/contract.js';
 import { jobId, jobStatusSchema } from '../api/schemas.js';
 import { SIMULATION_PREFIX } from '../api/simulation-protocol.js';
+import { hostAndPort, isWildcard } from '../core/address.js';
 import { errorFromData, errorToData, InputError } from '../core/errors.js';
-import { modelsOf, policyRefSchema } from '../core/job.js';
+import { policyRefSchema } from '../core/job.js';
 import { simulationSettingsSchema, toSimulationSettings } from '../core/simulation-job.js';
 import { gone } from '../envs/callers/refusal.js';
 import { parseAgents } from '../envs/callers/source.js';
@@ -44,9 +44,7 @@ export function simulationRoutes(app: App, { scheduler, data }: RouteContext): v
   app.post('/simulations', { schema: opening }, async ({ body: { id = newJobId(), policy, ...job } }) => {
     parseAgents(job.agents);
     const submission = { id, settings: toSimulationSettings(job), policies: [policy] };
-    for (const { name, hash } of modelsOf(submission)) {
-      if (!(await data.policies.has(hash))) throw new InputError(`Policy ${name} has not been uploaded.`);
-    }
+    await data.assertUploaded(submission);
     if (scheduler.knows(id) || (await data.jobIds()).includes(id)) {
       throw new InputError(`There is a job ${id} already. Choose another id, or leave it out.`);
     }
@@ -88,7 +86,6 @@ export function simulationRoutes(app: App, { scheduler, data }: RouteContext): v
 /** A worker that listens everywhere is reached where the scheduler reaches it or, on the same machine, where it is. */
 function originOf({ address }: HeldEndpoint, schedulerHost: string): string {
   const { host, local, port } = address!;
-  const everywhere = host === '0.0.0.0' || host === '::';
-  const reachable = everywhere ? (/^(127\.|::1$)/.test(local) ? schedulerHost : local) : host;
-  return `http://${isIPv6(reachable) ? `[${reachable}]` : reachable}:${port}`;
+  const reachable = isWildcard(host) ? (/^(127\.|::1$)/.test(local) ? schedulerHost : local) : host;
+  return `http://${hostAndPort(reachable, port)}`;
 }

@@ -4,10 +4,11 @@
  */
 import { EventEmitter, once } from 'node:events';
 import type { Duplex } from 'node:stream';
-import type { TaskBody } from '../api/schemas.js';
+import type { LeaseTask, TaskBody } from '../api/schemas.js';
 import { BLOCK_EPISODES, type FromEndpoint, type LearnerSpec, type ToEndpoint } from '../api/simulation-protocol.js';
 import { StepwellError } from '../core/errors.js';
 import { modelsOf, type Settings } from '../core/job.js';
+import { Pending } from '../core/promises.js';
 import { MAX_SEED } from '../core/seeds.js';
 import type { Tensor } from '../core/tensors.js';
 import { openCallers } from '../envs/callers/source.js';
@@ -27,8 +28,6 @@ const DEFAULT_OPEN_EPISODES = 1024;
 const FINISH_MS = 10_000;
 /** Endpoints that are lost this often in a row before they serve are not going to. */
 const MAX_LOSSES_EACH = 8;
-
-type LeaseTask = TaskBody & { kind: 'lease' };
 
 export interface HeldEndpoint {
   line: Line<FromEndpoint, ToEndpoint>;
@@ -65,7 +64,7 @@ export class Simulation implements Endless, Planner {
   dispatch!: Dispatch;
   readonly #held = new Map<number, HeldEndpoint>();
   readonly #vacant: LeaseTask[];
-  readonly #leaving = new Set<Promise<unknown>>();
+  readonly #leaving = new Pending();
   readonly #changes = new EventEmitter().setMaxListeners(0);
   /** The last versions of learners whose seats others have taken, and the episodes that may still be playing them. */
   readonly #replaced = new Set<{ hash: string; episodes: Set<number> }>();
@@ -156,7 +155,7 @@ export class Simulation implements Endless, Planner {
   async close(): Promise<void> {
     for (const index of this.#held.keys()) this.#letGo(index);
     this.#changes.emit('change');
-    await Promise.all(this.#leaving);
+    await this.#leaving.settled();
   }
 
   #plays(hash: string): boolean {
@@ -177,8 +176,7 @@ export class Simulation implements Endless, Planner {
     const endpoint = this.#held.get(index);
     if (!endpoint) return;
     this.#held.delete(index);
-    const left: Promise<unknown> = this.#finish(endpoint).then(() => this.#leaving.delete(left));
-    this.#leaving.add(left);
+    this.#leaving.add(this.#finish(endpoint)).catch(this.#fail);
     for (const learner of this.learners) learner.lose();
   }
 

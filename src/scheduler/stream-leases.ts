@@ -5,13 +5,11 @@
  *      ▲──────────────────┴── the connection or the worker is lost, and with it the pieces not yet delivered
  */
 import type { Duplex } from 'node:stream';
-import type { TaskBody } from '../api/schemas.js';
+import type { LeaseTask, TaskBody } from '../api/schemas.js';
 import type { FromLease, ToLease } from '../api/stream-protocol.js';
 import { Channel } from '../wire/channel.js';
 import { createMessage, type Message } from '../wire/message.js';
 import type { Planner } from './shards.js';
-
-type LeaseTask = TaskBody & { kind: 'lease' };
 
 export interface LeaseEvents {
   onMessage(lease: HeldLease, message: Message<FromLease>): void;

@@ -1,12 +1,11 @@
 import type { KeptTrace } from '../api/telemetry.js';
 import type { Settings } from '../core/job.js';
 import type { Log } from '../core/log.js';
-import { ATTRIBUTE, SERVICE } from '../core/stages.js';
+import { ATTRIBUTE, SERVICE, SPAN, STAGE } from '../core/stages.js';
 import { Collector } from '../telemetry/collector.js';
-import { epochMs, type SpanIds, type SpanTree } from '../telemetry/span-tree.js';
+import { epochMs, traceparentOf, type SpanIds, type SpanTree } from '../telemetry/span-tree.js';
 import { buildSpans, newSpanIds, toJsonLine } from '../telemetry/spans.js';
 
-const ROUND = { round: 'stream.round', collect: 'stream.collect', train: 'learner.train', publish: 'policy.publish' };
 /** The slowest round of each such stretch is kept, so that a learner that publishes after every step costs few spans. */
 const WINDOW_MS = 100;
 const MAX_SPANS_PER_ROUND = 100;
@@ -34,16 +33,16 @@ export class StreamTrace {
   /** Gives the W3C `traceparent` under which a learner's own spans can join. */
   delivered(number: number): string {
     const { ids, startMs } = Object.assign(this.#round, { number });
-    this.#add(ROUND.collect, epochMs() - startMs);
-    return `00-${ids.traceId}-${ids.spanId}-01`;
+    this.#add(SPAN.collect, epochMs() - startMs);
+    return traceparentOf(ids, true);
   }
 
   trained(ms: number): void {
-    this.#add(ROUND.train, ms);
+    this.#add(STAGE.train, ms);
   }
 
   published(ms: number, version: number): void {
-    this.#add(ROUND.publish, ms, { 'stepwell.policy.version': version });
+    this.#add(STAGE.publish, ms, { [ATTRIBUTE.policyVersion]: version });
   }
 
   close(): void {
@@ -63,12 +62,12 @@ export class StreamTrace {
     const { number, ...round } = this.#round;
     if (number === undefined || this.job.settings.trace === 'off') return;
     const endMs = epochMs();
-    const attributes = { [ATTRIBUTE.jobId]: this.job.id, 'stepwell.round': number };
-    const tree = { ...round, name: ROUND.round, service: SERVICE.scheduler, endMs, attributes, link: this.job.trace };
+    const attributes = { [ATTRIBUTE.jobId]: this.job.id, [ATTRIBUTE.round]: number };
+    const tree = { ...round, name: SPAN.round, service: SERVICE.scheduler, endMs, attributes, link: this.job.trace };
     if (!this.#slowest || lengthOf(tree) > lengthOf(this.#slowest)) this.#slowest = tree;
     if (endMs - this.#windowStartMs < WINDOW_MS) return;
     const spans = buildSpans(this.#slowest);
-    this.job.keep({ kind: ROUND.round, rank: lengthOf(this.#slowest), line: toJsonLine(spans) });
+    this.job.keep({ kind: SPAN.round, rank: lengthOf(this.#slowest), line: toJsonLine(spans) });
     void this.#collector?.send(spans);
     this.#slowest = undefined;
     this.#windowStartMs = endMs;

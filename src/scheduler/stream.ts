@@ -1,6 +1,6 @@
 /** One training stream: hands its learner whole fragments, and its leases new versions. See api/stream-protocol.ts. */
 import { EventEmitter, once } from 'node:events';
-import type { ProbeReport, TaskBody } from '../api/schemas.js';
+import type { LeaseTask, ProbeReport } from '../api/schemas.js';
 import type { FromLease, Incident, ToLearner } from '../api/stream-protocol.js';
 import { errorFromData, StepwellError } from '../core/errors.js';
 import type { StreamSettings } from '../core/job.js';
@@ -130,7 +130,7 @@ export class Stream {
     );
   }
 
-  #lose({ index, firstEnv, envs }: TaskBody & { kind: 'lease' }, begun: boolean): void {
+  #lose({ index, firstEnv, envs }: LeaseTask, begun: boolean): void {
     this.#pieces = this.#pieces.filter(
       ({ header }) => header.firstEnv < firstEnv || header.firstEnv >= firstEnv + envs,
     );

@@ -1,4 +1,5 @@
 /** The versions that learners have published, and the order in which threads go from one to the next. */
+import { allOrFirstError, Turns } from '../core/promises.js';
 import type { Weights } from '../policy/weights.js';
 
 /** The threads that act on one learner's versions. */
@@ -13,7 +14,7 @@ export interface Swap<Thread> {
 
 export class Versions {
   readonly #byHash = new Map<string, Weights>();
-  #turn: Promise<unknown> = Promise.resolve();
+  readonly #turns = new Turns();
 
   /** Two versions with the same weights have the same hash, so one that is replaced may still be `inUse`. */
   constructor(
@@ -28,9 +29,7 @@ export class Versions {
 
   /** Changes of version and the greeting of a thread take turns, so that none begins on a version that is retired. */
   inTurn<T>(work: () => T | Promise<T>): Promise<T> {
-    const done = this.#turn.then(work);
-    this.#turn = done.catch(() => undefined);
-    return done;
+    return this.#turns.take(work);
   }
 
   /**
@@ -57,10 +56,4 @@ export class Versions {
     this.#byHash.delete(hash);
     this.unload(hash);
   }
-}
-
-/** Waits for all, so that what follows a failure does not overtake the rest. */
-export async function allOrFirstError<T>(promises: Promise<T>[]): Promise<T[]> {
-  await Promise.allSettled(promises);
-  return Promise.all(promises);
 }

@@ -1,8 +1,8 @@
 /** What workers and inference servers call. It is no part of the public description. */
-import { isIPv6 } from 'node:net';
 import { z } from 'zod';
 import { claimSchema, heartbeatSchema, probeReportSchema, refusalSchema, serverBeatSchema } from '../api/schemas.js';
 import { telemetryReportSchema } from '../api/telemetry.js';
+import { hostAndPort } from '../core/address.js';
 import { OUTPUT_KINDS } from '../core/episodes.js';
 import { BINARY, type App, type RouteContext } from './route-context.js';
 
@@ -27,7 +27,7 @@ export function workerRoutes(app: App, { scheduler }: RouteContext): void {
   post('/workers', heartbeatSchema, (_, beat) => scheduler.heartbeat(beat));
   post('/servers', serverBeatSchema, (_, beat, ip) => {
     const { host = ip.replace(/^::ffff:/, ''), port, leaving } = beat;
-    const address = `${isIPv6(host) ? `[${host}]` : host}:${port}`;
+    const address = hostAndPort(host, port);
     if (leaving) scheduler.servers.delete(address);
     else scheduler.announceServer(address);
   });

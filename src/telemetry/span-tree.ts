@@ -25,6 +25,16 @@ export function plainSpan(tree: SpanTree, fromMs = tree.startMs): PlainSpan {
   return { name, startMs: startMs - fromMs, endMs: endMs - fromMs, attributes, error, children: below };
 }
 
+/** Each span of a tree, parents first. */
+export function flattenSpans(span: PlainSpan, depth = 0): (PlainSpan & { depth: number })[] {
+  return [{ ...span, depth }, ...(span.children ?? []).flatMap((child) => flattenSpans(child, depth + 1))];
+}
+
+/** The W3C header under which another program's spans can join a span. */
+export function traceparentOf({ traceId, spanId }: SpanIds, sampled: boolean): string {
+  return `00-${traceId}-${spanId}-0${Number(sampled)}`;
+}
+
 /** The time now, as spans carry it. */
 export function epochMs(): number {
   return performance.timeOrigin + performance.now();

@@ -1,28 +1,24 @@
 /** A thread's share of a training stream. It runs beside the thread's other work, until the scheduler hangs up. */
 import type { Task } from '../api/schemas.js';
-import { spellInfinity, type FromLease, type Incident, type ToLease } from '../api/stream-protocol.js';
-import { openUpgraded } from '../api/upgrade.js';
+import type { FromLease, Incident, ToLease } from '../api/stream-protocol.js';
+import { openLease } from '../api/upgrade.js';
 import { describeFailure } from '../core/episodes.js';
-import { errorToData, InputError, StepwellError } from '../core/errors.js';
+import { errorToData, StepwellError } from '../core/errors.js';
 import type { Settings, StreamSettings } from '../core/job.js';
+import { withInfinitiesSpelt } from '../core/json.js';
 import { MAX_SEED } from '../core/seeds.js';
-import { didYouMean } from '../core/suggest.js';
-import { byteLengthOf, type Tensor } from '../core/tensors.js';
-import type { EnvSource, Isolation } from '../envs/contract.js';
+import type { Tensor } from '../core/tensors.js';
 import type { Lineup } from '../rollout/cast.js';
 import { FragmentOutput } from '../rollout/fragment-output.js';
 import type { GroupView, Output } from '../rollout/group.js';
 import { Rollout, type RolloutOptions } from '../rollout/rollout.js';
-import { seatingOf } from '../rollout/seats.js';
-import { stepLayout } from '../rollout/step-columns.js';
 import { Channel } from '../wire/channel.js';
-import { MAX_MESSAGE_BYTES, packMessage } from '../wire/message.js';
+import { packMessage } from '../wire/message.js';
+import { seatsOf } from './stream-fit.js';
 import { LiveVersions, type VersionedInference } from './versions.js';
 
 /** The stream ends when each environment has failed this often with no step in between, rather than spin. */
 const MAX_FAULTS_PER_ENV = 8;
-/** Half of what a message holds, since every row can have a final observation too. */
-const MAX_FRAGMENT_BYTES = MAX_MESSAGE_BYTES / 2;
 const MAX_REPORTED_FAILURES = 16;
 
 export interface LeaseOptions extends Omit<RolloutOptions, 'attempts' | 'createOutput' | 'onHungry'> {
@@ -35,41 +31,6 @@ export interface LeaseOptions extends Omit<RolloutOptions, 'attempts' | 'createO
   inference: VersionedInference;
   /** The line-up of one version of the policy. */
   loadLineup: (hash: string) => Promise<Lineup>;
-}
-
-/** @throws InputError for a stream that no worker could run. */
-export function assertCanStream(source: EnvSource, { ownProcess }: Isolation, settings: Settings): void {
-  const stream = settings.stream!;
-  if (ownProcess && !source.hosted && stream.envs > 1) {
-    throw new InputError(
-      'Instances of this module share state, so several cannot step side by side. Move its variables into its function.',
-    );
-  }
-  const layout = seatsOf(source, stream, settings.opponents).flatMap((seat) => stepLayout(source.agents[seat]!));
-  const rowBytes = layout.reduce(
-    (sum, { storage, shape }) => sum + byteLengthOf({ name: '', dtype: storage, shape }) + 4,
-    0,
-  );
-  const bytes = rowBytes * stream.envs * stream.steps;
-  if (bytes <= MAX_FRAGMENT_BYTES) return;
-  const [size, limit] = [bytes, MAX_FRAGMENT_BYTES].map((count) => Math.ceil(count / 2 ** 20));
-  throw new InputError(
-    `A fragment would take ${size} MiB, and the limit is ${limit}. Use fewer steps or environments.`,
-  );
-}
-
-/** The indexes of the agents that learn. @throws InputError for a name that is no agent's, or an opponent's. */
-function seatsOf(source: EnvSource, { seats }: StreamSettings, opponents: Settings['opponents']): number[] {
-  const names = source.agents.map(({ name }) => name);
-  const { sides } = seatingOf(source, { name: 'random', hash: 'random' }, { opponents });
-  const own = names.filter((_, agent) => !sides.some(({ agents }) => agents.includes(agent)));
-  const odd = seats?.find((seat) => !own.includes(seat));
-  if (odd === undefined) return [...new Set(seats ?? own)].map((seat) => names.indexOf(seat));
-  throw new InputError(
-    names.includes(odd)
-      ? `An opponent plays ${odd}, so it cannot learn. The learner's agents are ${own.join(', ')}.`
-      : `The environment has no agent ${odd}.${didYouMean(odd, names)} Its agents are ${names.join(', ')}.`,
-  );
 }
 
 export class Lease {
@@ -97,16 +58,12 @@ export class Lease {
   /** Resolves when the lease is over. Rejects when this worker cannot go on with the stream. */
   async run(): Promise<void> {
     const { scheduler, token, task, source } = this.options;
-    // A scheduler that cannot be reached will give the lease to someone else.
-    const socket = await openUpgraded(scheduler, token, `tasks/${task.id}/lease`).catch(() => undefined);
+    const socket = await openLease(scheduler, token, task.id);
     if (!socket || this.#closed) return void socket?.destroy();
     await new Promise((onClose) => {
       this.#channel = new Channel<ToLease>(socket, { onClose, onMessage: ({ header }) => this.#receive(header) });
-      const json = JSON.stringify(
-        this.#seats.map((seat) => source.agents[seat]),
-        spellInfinity,
-      );
-      this.#send({ type: 'hello', multiAgent: source.multiAgent, seats: JSON.parse(json) as [] });
+      const seats = withInfinitiesSpelt(this.#seats.map((seat) => source.agents[seat]!));
+      this.#send({ type: 'hello', multiAgent: source.multiAgent, seats });
     });
     await this.close();
     if (this.#failure) throw this.#failure.error;

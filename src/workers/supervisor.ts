@@ -12,6 +12,7 @@ import type { Assignment } from '../api/schemas.js';
 import { CLOSING } from '../core/cursor.js';
 import { StepwellError } from '../core/errors.js';
 import type { Log } from '../core/log.js';
+import { Pending } from '../core/promises.js';
 import type { Child } from '../processes/child.js';
 import type { Strike } from '../rollout/backlog.js';
 import type { Interval } from '../telemetry/records.js';
@@ -53,7 +54,7 @@ export class Supervisor {
   #caution: Caution = 'normal';
   #nextTicket = 0;
   #failedStarts = 0;
-  readonly #replaced = new Set<Promise<unknown>>();
+  readonly #replaced = new Pending();
 
   constructor(
     private readonly config: Omit<ThreadConfig, 'index'>,
@@ -87,7 +88,7 @@ export class Supervisor {
   }
 
   async close(): Promise<void> {
-    await Promise.all([this.#pool.stop(), ...this.#replaced]);
+    await Promise.all([this.#pool.stop(), this.#replaced.settled()]);
   }
 
   #place(): void {
@@ -216,8 +217,7 @@ export class Supervisor {
   }
 
   #replacePool(caution: Caution): void {
-    const gone: Promise<unknown> = this.#pool.kill().then(() => this.#replaced.delete(gone));
-    this.#replaced.add(gone);
+    void this.#replaced.add(this.#pool.kill());
     this.#caution = caution;
     this.#hungry.clear();
     this.#pool = this.#startPool();

@@ -101,7 +101,7 @@ export class ThreadJob {
         : crash
           ? unprobed({ ...settings, source }, crash)
           : await probeEnv({ ...settings, source, inference, ticket });
-      if (settings.stream) (await import('./lease.js')).assertCanStream(source, found.isolation, settings);
+      if (settings.stream) (await import('./stream-fit.js')).assertCanStream(source, found.isolation, settings);
       return {
         ...found,
         fingerprint: source.fingerprint,

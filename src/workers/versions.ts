@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { InputError } from '../core/errors.js';
 import type { Inference, Request, ServedPolicy } from '../core/inference.js';
+import { Pending } from '../core/promises.js';
 import type { InferenceClient } from '../inference/client.js';
 import type { PolicyDescription } from '../policy/model.js';
 import type { Player } from '../rollout/cast.js';
@@ -14,7 +15,7 @@ export class LiveVersions implements Inference<PolicyDescription> {
   #current: Served;
   #prepared: Served | undefined;
   /** Requests that await their replies. */
-  readonly #out = new Set<Promise<unknown>>();
+  readonly #out = new Pending();
 
   constructor(
     private readonly inference: VersionedInference,
@@ -31,14 +32,7 @@ export class LiveVersions implements Inference<PolicyDescription> {
 
   request(...args: Parameters<VersionedInference['request']>): Request {
     const request = this.inference.request(...args);
-    const send: Request['send'] = () => {
-      const reply = request.send();
-      const forget = (): boolean => this.#out.delete(reply);
-      this.#out.add(reply);
-      reply.then(forget, forget);
-      return reply;
-    };
-    return { inputs: request.inputs, send };
+    return { inputs: request.inputs, send: () => this.#out.add(request.send()) };
   }
 
   /** @throws InputError when it cannot be loaded, or is not read and fed as the current version is. */
@@ -59,7 +53,7 @@ export class LiveVersions implements Inference<PolicyDescription> {
     if (this.#prepared?.hash !== hash) await this.prepare(hash);
     this.#current = this.#prepared!;
     for (const player of this.players) Object.assign(player, { served: this.#current, version });
-    await Promise.allSettled(this.#out);
+    await this.#out.settled();
   }
 
   retire(hash: string): void {

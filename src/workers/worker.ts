@@ -5,6 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { HEARTBEAT_MS, type TaskSource, type WorkerApi } from '../api/contract.js';
 import { errorToData, messageOf, StepwellError } from '../core/errors.js';
 import type { Log } from '../core/log.js';
+import { Pending } from '../core/promises.js';
 import type { Child } from '../processes/child.js';
 import { encodeEpisodes } from '../runs/episode-file.js';
 import { JobOutput } from './job-output.js';
@@ -49,7 +50,7 @@ export class Worker {
   /** Tasks whose output is on its way, and those of which some was lost. */
   readonly #landing = new Set<Held>();
   readonly #lost = new WeakSet<Held>();
-  readonly #closingJobs = new Set<Promise<unknown>>();
+  readonly #closingJobs = new Pending();
   readonly #events = new EventEmitter();
   readonly #stop = new AbortController();
   readonly #drain = new AbortController();
@@ -97,7 +98,7 @@ export class Worker {
       .heartbeat({ workerId: this.id, threads, tasks: [], jobs: [], leaving: true })
       .catch(() => undefined);
     for (const key of this.#jobs.keys()) this.#closeJob(key);
-    await Promise.all([left, this.#supervisor.close(), ...this.#closingJobs]);
+    await Promise.all([left, this.#supervisor.close(), this.#closingJobs.settled()]);
   }
 
   async #repeat(until: AbortSignal, work: () => Promise<void>): Promise<void> {
@@ -195,10 +196,8 @@ export class Worker {
   }
 
   #closeJob(key: string): void {
-    const closed: Promise<unknown> = Promise.resolve(this.#jobs.get(key)?.close()).then(() =>
-      this.#closingJobs.delete(closed),
-    );
-    this.#closingJobs.add(closed);
+    const job = this.#jobs.get(key);
+    if (job) void this.#closingJobs.add(job.close());
     this.#jobs.delete(key);
   }
 

@@ -1,11 +1,10 @@
-import { InputError } from '../../core/errors.js';
+import { baseUrl } from '../../core/address.js';
+
+const DEFAULT_URL = 'http://localhost:16686';
 
 /** Gives the address of a trace's page in Jaeger. */
 export function jaegerLinker(given: string | undefined): (traceId: string) => string {
-  const base = given ?? (process.env.STEPWELL_JAEGER_URL || 'http://localhost:16686');
-  if (!/^https?:\/\//.test(base) || !URL.canParse(base)) {
-    const source = given === undefined ? 'STEPWELL_JAEGER_URL' : '--jaeger';
-    throw new InputError(`${source} is "${base}", but should be a URL such as http://localhost:16686.`);
-  }
-  return (traceId) => `${base.replace(/\/+$/, '')}/trace/${traceId}`;
+  const source = given === undefined ? 'STEPWELL_JAEGER_URL' : '--jaeger';
+  const base = baseUrl(given ?? (process.env.STEPWELL_JAEGER_URL || DEFAULT_URL), source, DEFAULT_URL);
+  return (traceId) => `${base}/trace/${traceId}`;
 }

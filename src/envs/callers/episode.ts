@@ -7,8 +7,8 @@
  */
 import { createHash } from 'node:crypto';
 import type { Call } from '../../core/call.js';
+import { sortedJson } from '../../core/json.js';
 import type { AgentResults } from '../modules/multi-agent.js';
-import { isRecord } from '../modules/values.js';
 import type { Body, Rehearsal } from './calls.js';
 import { gone, Refusal } from './refusal.js';
 
@@ -111,11 +111,7 @@ export class CalledEpisode {
   }
 }
 
-function digestOf(body: Body | string): string {
-  return typeof body === 'string' ? body : createHash('sha256').update(JSON.stringify(body, sortKeys)).digest('hex');
-}
-
 /** Some languages' maps come out in another order each time that they are written. */
-function sortKeys(_key: string, value: unknown): unknown {
-  return isRecord(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value;
+function digestOf(body: Body | string): string {
+  return typeof body === 'string' ? body : createHash('sha256').update(sortedJson(body)).digest('hex');
 }

@@ -5,6 +5,7 @@ import { tmpdir } from 'node:os';
 import { basename, dirname, join, relative, sep } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { InputError } from '../../core/errors.js';
+import { Turns } from '../../core/promises.js';
 
 export type Exports = Record<string, unknown>;
 
@@ -22,7 +23,7 @@ interface Cached extends CompiledModule {
 const compiled = new Map<string, Cached>();
 /** Node never loads a package or an add-on twice, so these must stay as this thread first saw them. */
 const externalStamps = new Map<string, string>();
-let lastCompilation: Promise<unknown> = Promise.resolve();
+const compilations = new Turns();
 
 function digest(content: string | Buffer): string {
   return createHash('sha256').update(content).digest('hex');
@@ -44,15 +45,13 @@ function stampOf(path: string): string {
 
 /** @throws InputError when the module does not compile. */
 export function compileModule(entry: string): Promise<CompiledModule> {
-  const compilation = lastCompilation.then(async () => {
+  return compilations.take(async () => {
     const known = compiled.get(entry);
     if (known && [...known.stamps].every(([path, stamp]) => stampOf(path) === stamp)) return known;
     const fresh = await compile(entry);
     compiled.set(entry, fresh);
     return fresh;
   });
-  lastCompilation = compilation.catch(() => undefined);
-  return compilation;
 }
 
 async function compile(entry: string): Promise<Cached> {

@@ -3,7 +3,7 @@ import type { Server } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import type { Assignment, Task } from '../../api/schemas.js';
 import type { FromEndpoint, LearnerSpec, ToEndpoint } from '../../api/simulation-protocol.js';
-import { openUpgraded } from '../../api/upgrade.js';
+import { openLease } from '../../api/upgrade.js';
 import { messageOf } from '../../core/errors.js';
 import { durationMs } from '../../core/job.js';
 import { episodeSeed } from '../../core/seeds.js';
@@ -18,8 +18,8 @@ import type { EnvFindings } from '../../rollout/probe.js';
 import { Rollout } from '../../rollout/rollout.js';
 import type { FlightRecorder } from '../../telemetry/recorder.js';
 import { Line } from '../../wire/line.js';
-import { assertCanStream } from '../lease.js';
 import type { ThreadConfig } from '../messages.js';
+import { assertCanStream } from '../stream-fit.js';
 import type { VersionedInference } from '../versions.js';
 import { Episodes } from './episodes.js';
 import { serveSimulators } from './http.js';
@@ -110,8 +110,7 @@ export class Endpoint {
     try {
       const { agents } = source;
       this.#server = await serveSimulators({ jobId: task.jobId, host, token, agents, episodes: this.#episodes });
-      // A scheduler that cannot be reached will give the lease to someone else.
-      const socket = await openUpgraded(scheduler!, token, `tasks/${task.id}/lease`).catch(() => undefined);
+      const socket = await openLease(scheduler!, token, task.id);
       if (!socket || this.#finishing) return void socket?.destroy();
       this.#line = new Line(socket, ({ header }) => this.#handle(header));
       const { address, port } = this.#server.address() as AddressInfo;

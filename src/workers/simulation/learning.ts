@@ -8,6 +8,7 @@ import type { CallerEnv } from '../../envs/callers/source.js';
 import type { Lineup, Player } from '../../rollout/cast.js';
 import { FragmentOutput } from '../../rollout/fragment-output.js';
 import type { GroupView, Output } from '../../rollout/group.js';
+import { traceparentOf } from '../../telemetry/span-tree.js';
 import { LiveVersions, type VersionedInference } from '../versions.js';
 
 export interface LearningOptions {
@@ -84,7 +85,7 @@ export class Learning {
       emit: (_round, tensors) => {
         if (this.#left) return;
         const parent = env.latestCall?.parent;
-        const traceparent = parent && `00-${parent.traceId}-${parent.spanId}-0${Number(parent.sampled)}`;
+        const traceparent = parent && traceparentOf(parent, parent.sampled);
         const piece = this.#nextPiece++;
         this.#pieces.set(piece, lead);
         lead.fragments++;
