@@ -14,6 +14,7 @@ import { join } from 'node:path';
 import { Cluster } from '../../test/support/cluster.js';
 import { python, ROOT, scratch, stepwell } from '../measure.js';
 import { startCopies } from './contender-process.js';
+import { warmRate } from './warm-rate.js';
 
 export const CORES = availableParallelism();
 
@@ -100,9 +101,11 @@ async function play({ env, episodesPerSecond, suite }, model, { seconds }, flags
   const job = ['--env', env, '--policy', model, '--episodes', Math.ceil(episodesPerSecond * seconds), ...flags];
   const variables = { ...options.env, ...(suite && { STEPWELL_PYTHON: interpreter(suite) }) };
   const result = await stepwell(job, { ...options, env: variables });
+  const { steps, stepsPerSecond: wholeJob, wallSeconds, peakMb } = result;
+  // An untraced run has no timeline.
+  const value = flags.includes('--trace') ? wholeJob : await warmRate(result.dir);
   rmSync(result.dir, { recursive: true });
-  const { steps, wallSeconds, peakMb } = result;
-  return { value: result.stepsPerSecond, steps, seconds: result.seconds, wallSeconds, peakMb };
+  return { value, wholeJob, steps, seconds: result.seconds, wallSeconds, peakMb };
 }
 
 /** `stepwell run`, with default settings but for `flags`. */

@@ -21,7 +21,7 @@ program
   .description('Exits with 1 if a target is missed or a contender fails. Build first, and keep the machine quiet.')
   .addArgument(new Argument('[workload...]', 'all of them by default').choices(Object.keys(WORKLOADS)))
   .option('--rounds <n>', 'turns for each contender; 0 only installs and tunes', whole, 3)
-  .option('--seconds <s>', "about how long Stepwell's jobs last; others are timed for half, once warm", positive, 4)
+  .option('--seconds <s>', "about how long Stepwell's jobs last; others are timed for a sixth of it", positive, 12)
   .option('--tune', "try every contender's settings again, in place of the trials that are kept in .cache/bench")
   .option('--only <ids>', 'only these contenders, such as stepwell,record,cluster,rllib', (text) => text.split(','))
   .addOption(new Option('--quick', 'only Stepwell, the ceiling and bare stepping').conflicts('only'))

@@ -14,6 +14,7 @@ export function machineText({ hardware, versions }) {
 function details({ settings = {}, runs }) {
   const parts = Object.entries(settings).map(([name, value]) => `${name} ${value}`);
   const of = (key) => runs[0][key] && figure(median(runs.map((run) => run[key])));
+  if (of('wholeJob')) parts.push(`${of('wholeJob')} over the whole job`);
   if (of('steps')) parts.push(`${of('steps')} steps`);
   if (of('seconds')) parts.push(`${of('seconds')} s`);
   if (of('wallSeconds')) parts.push(`${of('wallSeconds')} s with start-up`);

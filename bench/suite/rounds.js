@@ -27,8 +27,8 @@ export async function runWorkload(workload, { rounds, seconds, retune, wanted })
   await forEach('failed in tuning', async ({ contender, row }) => {
     Object.assign(row, await tune(workload, contender, model, retune));
   });
-  // Others are warm when their window opens. Stepwell's time includes its warming up, and so needs the longer run.
-  const lengths = { seconds, windowSeconds: seconds / 2 };
+  // Others stay warm from round to round. Stepwell starts afresh in each, and so needs the longer run.
+  const lengths = { seconds, windowSeconds: seconds / 6 };
   const count = rounds === 0 ? 0 : (workload.rounds ?? rounds);
   for (let round = 0; round < count; round++) {
     console.error(`${name}: round ${round + 1} of ${count}`);

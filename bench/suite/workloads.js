@@ -8,7 +8,7 @@ import { ppo, startUp } from './timed-workloads.js';
 
 const RECORDING = atLeast('with --record, 60% of the rate without', 0.6, 'stepwell', 'record');
 const CLUSTER = atLeast('through BullMQ and TCP, 85% of run', 0.85, 'stepwell', 'cluster');
-const TRACING = atLeast('with tracing, 97% of the rate without', 0.97, 'untraced');
+const TRACING = { ...atLeast('with tracing, 97% of the rate without', 0.97, 'untraced'), field: 'wholeJob' };
 const NATIVE = 'native-cartpole';
 
 const recorded = (job) => run(job, 'record', ['--record']);
