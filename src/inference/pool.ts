@@ -81,6 +81,7 @@ export class Pool {
       const policy = new Resident(order, loaded, this, loaded.plan.threads > 1 ? 1 : this.maxLanes);
       policy.holders.add(lane);
       this.#policies.add(policy);
+      if (like) this.options.lanes.shortcut.succeed(like.order.key, order.key);
       for (const other of inherited.slice(0, policy.maxLanes - 1))
         if (this.#lanes.has(other)) this.#copy(policy, other);
       return policy;

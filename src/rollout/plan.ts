@@ -36,6 +36,8 @@ export interface GroupPlan {
   maxSlots: number;
   /** Groups stop growing once their step takes this long. */
   groupStepMs: number;
+  /** How many episodes the thread can expect, where that is known. */
+  episodes?: number;
 }
 
 export interface PlanLimits {
@@ -55,7 +57,9 @@ export function planGroups(source: EnvSource, cost: EnvCost, isolation: Isolatio
   const most = source.fixedSlots ?? (slow || isolation.ownProcess ? 1 : Math.min(cap, slotsThatFit(source)));
 
   if (limits.slots !== undefined) {
-    const slotsPerGroup = source.fixedSlots ?? Math.min(most, Math.ceil(limits.slots / MIN_GROUPS));
+    // A second group's stepping overlaps the first one's pass, which is worth a request only if it takes a while.
+    const overlapping = limits.slots * cost.stepMs > REQUEST_MS / 8 ? MIN_GROUPS : 1;
+    const slotsPerGroup = source.fixedSlots ?? Math.min(most, Math.ceil(limits.slots / overlapping));
     return fixedPlan(Math.ceil(limits.slots / slotsPerGroup), slotsPerGroup, limits.slots);
   }
   const wanted = slow ? Math.round(MIN_GROUPS / cost.cpuShare) : MIN_GROUPS;
@@ -63,7 +67,11 @@ export function planGroups(source: EnvSource, cost: EnvCost, isolation: Isolatio
   const groups = Math.max(MIN_GROUPS, Math.min(wanted, MAX_GROUPS[place]));
   const { episodes = Infinity, plain } = limits;
   const size = source.fixedSlots ?? Math.min(most, Math.ceil(episodes / MIN_GROUPS));
-  const plan = { ...fixedPlan(groups, size, groups * size), groupStepMs: GROUP_STEP_MS[place] };
+  const plan = {
+    ...fixedPlan(groups, size, groups * size),
+    groupStepMs: GROUP_STEP_MS[place],
+    episodes: limits.episodes,
+  };
   if (!source.pure) return { ...plan, startSlots: MIN_GROUPS * (source.fixedSlots ?? 1) };
   const largest = Math.min(MAX_PURE_GROUP_SLOTS, Math.ceil(episodes / PURE_GROUPS));
   return plain && largest > most

@@ -34,7 +34,10 @@ export class Rollout implements Dealer {
   #growAfterMs = 0;
   /** When environments were last started, and the longest that a group took over it since the last doubling. */
   #lastStart = { endMs: 0, tookMs: 0 };
-  #finishedAShard = false;
+  /** Of the shards that have been finished. */
+  #finishedEpisodes = 0;
+  /** Summed over the groups. */
+  #steppingMs = 0;
   #failure: { error: unknown } | undefined;
   #closing: Promise<unknown> | undefined;
 
@@ -58,7 +61,7 @@ export class Rollout implements Dealer {
       const seedOf = (episode: number): number => seeds?.[episode] ?? episodeSeed(seed, episode);
       const open: OpenShard = new OpenShard(shard, seedOf, (block) => {
         this.#open.delete(open);
-        this.#finishedAShard = true;
+        this.#finishedEpisodes += shard.count;
         resolve(block);
       });
       this.#open.set(open, reject);
@@ -96,6 +99,7 @@ export class Rollout implements Dealer {
 
   stepped(count: number, ms: number): void {
     this.steps += count;
+    this.#steppingMs += ms;
     if (this.backlog.empty) return this.options.onHungry?.();
     if (this.#slots < this.options.plan.maxSlots && this.#gainsFromMore(ms)) {
       this.#slots = Math.min(2 * this.#slots, this.options.plan.maxSlots);
@@ -113,19 +117,26 @@ export class Rollout implements Dealer {
 
   #gainsFromMore(groupStepMs: number): boolean {
     // Tens of thousands of episodes at once take seconds to end, and the first results should not wait for that.
-    if (this.options.source.pure && !this.#finishedAShard) return false;
+    if (this.options.source.pure && this.#finishedEpisodes === 0) return false;
     const { plan } = this.options;
     const widening = this.#share < plan.slotsPerGroup;
     if (widening && groupStepMs > plan.groupStepMs) return false;
-    // Growing waits until it would have paid for itself, so that however soon the job ends, little is lost either way.
-    const savedShare = widening ? Math.min(1, REQUEST_MS / groupStepMs) : 1;
-    const { endMs, tookMs } = this.#lastStart;
-    if (performance.now() < Math.max(this.#growAfterMs, endMs + tookMs / savedShare)) return false;
+    // Doubling a group starts twice as many as last time, and saves every other request.
+    const paybackMs = this.#lastStart.tookMs * (widening && this.#share > 1 ? (4 * groupStepMs) / REQUEST_MS : 1);
+    if (performance.now() < this.#growAfterMs || this.#expectedMs() < paybackMs) return false;
     if (this.#groups.reduce((warm, group) => warm + group.warm, 0) < this.#slots) return false;
     const usedBytes = process.memoryUsage.rss() - this.#baseBytes + this.usage().memoryBytes;
     if (2 * usedBytes < Math.min(MAX_GROWTH_BYTES, freeMemoryBytes() / 2)) return true;
     this.#growAfterMs = performance.now() + 1000;
     return false;
+  }
+
+  /** How much longer the job will last: as long as it has since the last start, or as its episodes so far suggest. */
+  #expectedMs(): number {
+    const taken = this.openShards.reduce((sum, { shard }) => sum + shard.count, this.#finishedEpisodes);
+    const begun = taken - this.backlog.size;
+    const left = Math.max(taken, this.options.plan.episodes ?? 0) - begun;
+    return Math.max(performance.now() - this.#lastStart.endMs, (this.#steppingMs / this.#groups.length / begun) * left);
   }
 
   #queue(open: OpenShard): void {

@@ -242,11 +242,11 @@ export class ThreadJob {
   }
 
   #plan(source: EnvSource, { cost, isolation }: Pick<EnvFindings, 'cost' | 'isolation'>): GroupPlan {
-    const { numEnvs, envsPerHost, episodes, record, trace } = this.#job.settings;
+    const { numEnvs, envsPerHost, episodes, record, trace, stream } = this.#job.settings;
     const { index, threads, oneAtATime } = this.context.config;
     if (oneAtATime) return fixedPlan(1, source.fixedSlots ?? 1, 1);
     const slots = numEnvs && Math.max(1, Math.ceil((numEnvs - index) / threads));
-    const share = Math.ceil((episodes * this.#job.policies.length) / threads);
+    const share = stream ? undefined : Math.ceil((episodes * this.#job.policies.length) / threads);
     return planGroups(source, cost, isolation, {
       slots,
       envsPerHost,
