@@ -13,6 +13,8 @@ export function figure(value: number | null | undefined): string {
   return (size >= 1e12 || (size > 0 && size < 1e-6) ? scientific : precise).format(value);
 }
 
+export const range = (interval: readonly number[] | null | undefined): string =>
+  interval?.map(figure).join(' to ') ?? NONE;
 export const short = (value: number): string => compact.format(value);
 export const dateTime = (iso: string): string => dates.format(new Date(iso));
 /** For a CSS length. */
@@ -49,7 +51,6 @@ const STAGE_COLOURS: Partial<Record<Stage, string>> = {
   [STAGE.output]: COLOUR.orange,
   [STAGE.learner]: COLOUR.orange,
   [STAGE.wait]: COLOUR.brown,
-
   [STAGE.idle]: COLOUR.pale,
 };
 

@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
 import type { CheckReport } from '../rollout/check.js';
 import { addEnvFlags, jobOf } from './job-flags.js';
+import { ENV_HELP } from './options.js';
 import { EXIT, plain, print } from './output.js';
 import { number } from './values.js';
 
@@ -8,7 +9,7 @@ export function addCheckCommand(program: Command): void {
   const command = program
     .command('check')
     .description("test an environment's spaces, seeding and state")
-    .argument('<env>', 'a built-in (CartPole-v1), a module (./maze.ts), gym:ID, py:FILE:FUNCTION or exec:PROGRAM')
+    .argument('<env>', ENV_HELP)
     .option('--policy <file>', 'an ONNX file that must fit the environment and play in it', 'random')
     .option('--episodes <n>', 'episodes in each check', number, 5)
     .option('--seed <n>', 'the seed that the episodes derive theirs from (default: 0)', number)

@@ -3,8 +3,8 @@ import { Option, type Command } from 'commander';
 import type { JobStatus } from '../api/schemas.js';
 import type { Connection } from '../launch/connect.js';
 import type { QuietRole } from '../launch/health.js';
+import { schedulerOption } from './options.js';
 import { print, stopSignal } from './output.js';
-import { schedulerOption } from './roles.js';
 import { wholeNumber } from './values.js';
 import { watch } from './watch.js';
 

@@ -1,12 +1,12 @@
 import type { ComparedRun } from '../analysis/compare.js';
+import { metricColumnsOf } from '../analysis/metric-columns.js';
 import type { Ranked } from '../analysis/ranking.js';
 import type { Tournament } from '../analysis/tournament.js';
 import { whole } from '../telemetry/phrases.js';
 import { plain } from './output.js';
-import { figure, runFooter } from './result.js';
+import { figure, range, runFooter } from './result.js';
 import { table } from './table.js';
 
-const range = (interval: readonly number[] | null | undefined): string => interval?.map(figure).join(' to ') ?? '-';
 const AGAINST_BEST = ['vs best', 'joint 95% interval', 'standing'];
 
 export function comparisonText(run: ComparedRun): string {
@@ -21,15 +21,15 @@ function againstBest({ difference, standing }: Ranked): string[] {
 }
 
 function policyTable({ policies, comparison: { ranking } }: ComparedRun): string {
-  const metrics = [...new Set(policies.flatMap((policy) => Object.keys(policy.metrics)))];
+  const metrics = metricColumnsOf(policies);
   const rows = policies.map((policy, index) => [
     ...[policy.name, whole(policy.episodes), whole(policy.failed), figure(policy.meanReturn), range(policy.ci95)],
     ...[figure(ranking[index]!.iqm), range(ranking[index]!.iqmCi95), ...againstBest(ranking[index]!)],
     figure(policy.meanLength),
-    ...metrics.map((name) => figure(Object.hasOwn(policy.metrics, name) ? policy.metrics[name] : null)),
+    ...metrics.map((metric) => figure(metric.of(policy))),
   ]);
   const head = ['policy', 'episodes', 'failed', 'mean', '95% interval', 'IQM', '95% interval', ...AGAINST_BEST];
-  return table([...head, 'length', ...metrics], rows);
+  return table([...head, 'length', ...metrics.map(({ name }) => name)], rows);
 }
 
 /** Columns go by number, since names are long and a tournament may have 32 players. */

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { print, say } from './output.js';
+import { noteIfIncomplete, print } from './output.js';
 
 export function addEpisodesCommand(program: Command): void {
   program
@@ -19,7 +19,6 @@ export function addEpisodesCommand(program: Command): void {
         if (played.includes(policy)) count += block.seeds.length;
         for (const lines of jsonLinesOf(policy, block)) await print(lines);
       }
-      const total = totalEpisodesOf({ settings, policies });
-      if (count < total) say(`note: the run is incomplete: it has ${count} of its ${total} episodes.`);
+      noteIfIncomplete(count, totalEpisodesOf({ settings, policies }));
     });
 }

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import type { ExportOptions } from '../runs/export.js';
-import { say, stopSignal } from './output.js';
+import { noteIfIncomplete, stopSignal } from './output.js';
 
 export function addExportCommand(program: Command): void {
   program
@@ -12,6 +12,6 @@ export function addExportCommand(program: Command): void {
     .action(async (dir: string, files: ExportOptions) => {
       const { exportRun } = await import('../runs/export.js');
       const { episodes, total } = await exportRun(dir, { ...files, signal: stopSignal() });
-      if (episodes < total) say(`note: the run is incomplete: it has ${episodes} of its ${total} episodes.`);
+      noteIfIncomplete(episodes, total);
     });
 }

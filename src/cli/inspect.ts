@@ -1,8 +1,8 @@
-import { Option, type Command } from 'commander';
+import type { Command } from 'commander';
 import { InputError } from '../core/errors.js';
 import type { Job } from '../core/job.js';
+import { actionsOption, deviceOption, envArgOption } from './options.js';
 import { plain, print } from './output.js';
-import { pairs } from './values.js';
 
 interface Flags extends Pick<Partial<Job>, 'env' | 'actions' | 'device'> {
   envArg?: Job['envArgs'];
@@ -15,9 +15,9 @@ export function addInspectCommand(program: Command): void {
     .description('show how an ONNX file is understood: its inputs, outputs, batching and speed')
     .argument('<file>', 'an ONNX file')
     .option('--env <env>', 'also show how it fits this environment')
-    .option('--env-arg <name=value>', 'an argument for the environment; may repeat', pairs)
-    .addOption(new Option('--actions <mode>', 'greedy by default').choices(['greedy', 'sample']))
-    .option('--device <device>', 'auto, cpu, cuda, tensorrt, webgpu… (default: auto)')
+    .addOption(envArgOption())
+    .addOption(actionsOption())
+    .addOption(deviceOption())
     .option('--json', 'print the result as JSON')
     .addHelpText(
       'after',

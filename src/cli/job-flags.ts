@@ -1,7 +1,8 @@
-import { dirname, resolve } from 'node:path';
+import { dirname } from 'node:path';
 import { Option, type Command } from 'commander';
 import { InputError } from '../core/errors.js';
 import type { Job } from '../core/job.js';
+import { actionsOption, deviceOption, ENV_HELP, envArgOption, otlpOption, recordOption } from './options.js';
 import { list, number, opponent, pairs, seedList } from './values.js';
 
 type Values = Record<string, unknown>;
@@ -9,7 +10,7 @@ type Values = Record<string, unknown>;
 /** The flags that name an environment, for any command that opens one. */
 export function addEnvFlags(command: Command): Command {
   return command
-    .option('--env-arg <name=value>', 'an argument for the environment; may repeat', pairs)
+    .addOption(envArgOption())
     .option('--reset-option <name=value>', 'an option for every reset; may repeat', pairs)
     .option('--max-steps <n>', 'truncate episodes after this many steps', number)
     .option('--step-timeout <duration>', 'how long one step may take (default: 30s)')
@@ -22,7 +23,7 @@ export function addJobFlags(command: Command): Command {
   command
     .argument('[job.yaml]', 'a job file, whose settings the flags override')
     .optionsGroup('Job:')
-    .option('--env <env>', 'a built-in (CartPole-v1), a module (./maze.ts), gym:ID, py:FILE:FUNCTION or exec:PROGRAM')
+    .option('--env <env>', ENV_HELP)
     .option('--policy <file>', 'an ONNX file, a folder or glob of them, or "random"; may repeat', list)
     .option(
       '--opponent <agents=file[@weight]>',
@@ -36,19 +37,19 @@ export function addJobFlags(command: Command): Command {
       "each episode's own seed, such as 3,17,100-199, instead of --seed and --episodes",
       seedList,
     )
-    .addOption(new Option('--actions <mode>', 'greedy by default').choices(['greedy', 'sample']))
+    .addOption(actionsOption())
     .optionsGroup('Environment:');
   return addEnvFlags(command)
     .optionsGroup('Tracing:')
     .addOption(new Option('--trace <mode>', 'which steps to keep; slow by default').choices(['slow', 'all', 'off']))
     .option('--slow-ms <ms>', 'also keep steps with a stage longer than this', number)
-    .option('--otlp <url>', 'also send traces to this OTLP/HTTP collector, such as http://localhost:4318')
+    .addOption(otlpOption())
     .optionsGroup('Output:')
     .option('--out <dir>', 'the run folder, which is resumed if it holds this job (default: under runs/)')
-    .option('--record', 'write every step to trajectories/ in the run folder, as Arrow files')
+    .addOption(recordOption())
     .option('--json', 'print the result as JSON')
     .optionsGroup('Resources:')
-    .option('--device <device>', 'auto, cpu, cuda, tensorrt, webgpu… (default: auto)')
+    .addOption(deviceOption())
     .option('--num-envs <n>', 'environments at once in each worker (default: from measured cost)', number)
     .option('--envs-per-host <n>', 'the most environments in one Python or native process', number);
 }
@@ -59,7 +60,7 @@ export function addJobFlags(command: Command): Command {
  */
 export async function jobOf(file: string | undefined, flags: Values): Promise<{ job: Job; envDir?: string }> {
   const { envArg, resetOption, opponent: opponents, ...plain } = flags;
-  const fromFile = file === undefined ? {} : await readJobFile(file);
+  const fromFile = file === undefined ? {} : await (await import('./job-file.js')).readJobFile(file);
   const merged = (key: string, more: unknown): Values =>
     more ? { [key]: { ...(fromFile[key] as Values | undefined), ...more } } : {};
   const job: Values = {
@@ -77,30 +78,4 @@ export async function jobOf(file: string | undefined, flags: Values): Promise<{ 
     );
   }
   return { job: job as Job, envDir: file === undefined || flags.env ? undefined : dirname(file) };
-}
-
-async function readJobFile(file: string): Promise<Values> {
-  const [{ readYamlFile }, { validate }, { jobSchema }] = await Promise.all([
-    import('../core/yaml-file.js'),
-    import('../core/validate.js'),
-    import('../core/job.js'),
-  ]);
-  const job = validate(jobSchema.partial(), (await readYamlFile(file, 'job file')) ?? {}, `The job file ${file}`);
-  return withPathsFrom(file, job);
-}
-
-/** The job, with its policies' paths starting from the folder of its file. */
-export function withPathsFrom(file: string, job: Partial<Pick<Job, 'policy' | 'opponents'>>): Values {
-  const fromFolder = (path: string): string => (path === 'random' ? path : resolve(dirname(file), path));
-  const choiceFrom = (choice: string | { policy: string }): unknown =>
-    typeof choice === 'string' ? fromFolder(choice) : { ...choice, policy: fromFolder(choice.policy) };
-  const opponents = Object.entries(job.opponents ?? {}).map(([seats, choices]) => [
-    seats,
-    [choices].flat().map(choiceFrom),
-  ]);
-  return {
-    ...job,
-    ...(job.policy && { policy: [job.policy].flat().map(fromFolder) }),
-    ...(job.opponents && { opponents: Object.fromEntries(opponents) as Values }),
-  };
 }

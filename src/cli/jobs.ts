@@ -1,8 +1,8 @@
 /** `stepwell run` and `stepwell submit`. */
 import { Option, type Command } from 'commander';
 import { addJobFlags, jobOf } from './job-flags.js';
+import { schedulerOption } from './options.js';
 import { print, stopSignal } from './output.js';
-import { schedulerOption } from './roles.js';
 import { number } from './values.js';
 import { watch } from './watch.js';
 

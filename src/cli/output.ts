@@ -12,6 +12,10 @@ export function say(message: string): void {
   process.stderr.write(`${plain(message)}\n`);
 }
 
+export function noteIfIncomplete(episodes: number, total: number): void {
+  if (episodes < total) say(`note: the run is incomplete: it has ${episodes} of its ${total} episodes.`);
+}
+
 /** Writes results, no faster than they are read. */
 export async function print(text: string): Promise<void> {
   if (!process.stdout.write(text)) await once(process.stdout, 'drain');

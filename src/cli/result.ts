@@ -1,30 +1,41 @@
 import { relative } from 'node:path';
+import { metricColumnsOf } from '../analysis/metric-columns.js';
 import type { RunSummary } from '../analysis/summary.js';
+import { whole } from '../telemetry/phrases.js';
 import { plain, say } from './output.js';
 import { table } from './table.js';
 
-const whole = new Intl.NumberFormat('en', { maximumFractionDigits: 0 });
 const precise = new Intl.NumberFormat('en', { maximumSignificantDigits: 5 });
 export const figure = (value: number | null | undefined): string => (value == null ? '-' : precise.format(value));
+export const range = (interval: readonly number[] | null | undefined): string =>
+  interval?.map(figure).join(' to ') ?? '-';
 
 export function resultTable(summary: RunSummary): string {
   const { policies } = summary;
-  const metrics = [...new Set(policies.flatMap((policy) => Object.keys(policy.metrics)))];
+  const metrics = metricColumnsOf(policies);
   const rows = policies.map((policy) => [
     policy.name,
-    whole.format(policy.episodes),
-    whole.format(policy.failed),
+    whole(policy.episodes),
+    whole(policy.failed),
     figure(policy.meanReturn),
-    policy.ci95?.map(figure).join(' to ') ?? '-',
+    range(policy.ci95),
     figure(policy.meanLength),
-    ...metrics.map((name) => figure(policy.metrics[name])),
+    ...metrics.map((metric) => figure(metric.of(policy))),
   ]);
-  const head = ['policy', 'episodes', 'failed', 'mean return', '95% interval', 'mean length', ...metrics];
+  const head = [
+    'policy',
+    'episodes',
+    'failed',
+    'mean return',
+    '95% interval',
+    'mean length',
+    ...metrics.map(({ name }) => name),
+  ];
   return `${table(head, rows)}\n${runFooter(summary)}`;
 }
 
 export function runFooter({ steps, seconds, stepsPerSecond, device, dir }: RunSummary): string {
-  const speed = `${whole.format(steps)} steps in ${seconds.toFixed(2)} s (${whole.format(stepsPerSecond)} steps/s)`;
+  const speed = `${whole(steps)} steps in ${seconds.toFixed(2)} s (${whole(stepsPerSecond)} steps/s)`;
   return `${speed} on ${device}\nRun folder: ${plain(shortPath(dir))}\n`;
 }
 

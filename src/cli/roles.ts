@@ -1,18 +1,13 @@
 /** `stepwell scheduler`, `inference`, `worker` and `serve`. */
 import { Option, type Command } from 'commander';
 import type * as Roles from '../launch/roles.js';
+import { SCHEDULER_PORT, schedulerOption } from './options.js';
 import { print, stopSignal } from './output.js';
 import { number, wholeNumber } from './values.js';
 
-const SCHEDULER_PORT = 7700;
 const TOKEN_HELP = `
 The cluster's secret is STEPWELL_TOKEN. Without it a scheduler generates one and keeps it in ~/.stepwell/token,
 where the other commands on the same machine find it.`;
-
-export function schedulerOption(): Option {
-  const option = new Option('--scheduler <url>', "the scheduler's address");
-  return option.env('STEPWELL_SCHEDULER').default(`http://127.0.0.1:${SCHEDULER_PORT}`);
-}
 
 const flags = {
   scheduler: schedulerOption,

@@ -11,8 +11,8 @@ import { listFiles, TRACES } from '../runs/layout.js';
 import { readManifest } from '../runs/manifest.js';
 import { counted, whole } from '../telemetry/phrases.js';
 import { findTraces, sendTraces, type TraceLine, type TraceQuery } from '../telemetry/trace-files.js';
-import { explainFolder, explainJob, type RunFlags } from './explain.js';
 import { plain, print, say } from './output.js';
+import { explainFolder, explainJob, type RunFlags } from './run-source.js';
 import { waterfall } from './trace-waterfall.js';
 
 const DEFAULT_BUDGET = 10_000;

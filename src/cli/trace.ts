@@ -1,8 +1,8 @@
 /** `stepwell trace`, whose three forms share little but their subject. */
 import type { Command } from 'commander';
 import { InputError } from '../core/errors.js';
-import { namesJob } from './explain.js';
-import { schedulerOption } from './roles.js';
+import { schedulerOption } from './options.js';
+import { namesJob } from './run-source.js';
 import type { TraceFlags } from './trace-forms.js';
 import { wholeNumber } from './values.js';
 

@@ -1,8 +1,9 @@
 import type { RunSummary } from '../analysis/summary.js';
+import { InputError } from '../core/errors.js';
 import type { FollowOptions } from '../launch/follow.js';
-import { sayVerdict } from './explain.js';
 import { EXIT, print, say } from './output.js';
 import { Progress } from './progress.js';
+import { explainFolder } from './run-source.js';
 
 /** Shows a job's progress, and then its result. */
 export async function watch(
@@ -22,4 +23,15 @@ export async function watch(
   await print((await present?.(summary)) ?? (json ? `${JSON.stringify(summary)}\n` : resultTable(summary)));
   await sayVerdict(summary.dir);
   explainEnding(summary);
+}
+
+/** Ends a run with what limited it, and with the most notable thing that happened. */
+async function sayVerdict(dir: string): Promise<void> {
+  try {
+    const { threadSeconds, verdict } = await explainFolder(dir, {});
+    if (threadSeconds > 0) say(`${verdict.join('\n')}\n"stepwell explain" on the run folder says more.`);
+  } catch (error) {
+    // The run's result stands, and `explain` itself says what is wrong.
+    if (!(error instanceof InputError)) throw error;
+  }
 }

@@ -3,9 +3,9 @@ import parseDuration from 'parse-duration';
 import { z } from 'zod';
 import { MAX_SEED } from './seeds.js';
 
-export const MAX_EPISODES = 2_000_000_000;
+const MAX_EPISODES = 2_000_000_000;
 export const MAX_POLICIES = 1000;
-export const MAX_SEEDS = 50_000;
+const MAX_SEEDS = 50_000;
 export const MAX_PRIORITY = 100;
 
 /** A bare number is refused: it could be seconds or milliseconds. */

@@ -9,7 +9,7 @@ import type { OrderedDictSpace } from '../policy/order.js';
 import { show } from './show.js';
 
 /** The most values that a space may hold, and the most options that its discrete choices may have in all. */
-export const MAX_SPACE_SIZE = 2 ** 24;
+const MAX_SPACE_SIZE = 2 ** 24;
 const MAX_DEPTH = 16;
 const TYPES = ['box', 'discrete', 'multiDiscrete', 'multiBinary', 'dict', 'tuple'] as const;
 

@@ -37,7 +37,7 @@ export function runtimeDir(): string {
 }
 
 /** ONNX Runtime looks for a provider beside its own library, and nowhere else. */
-export function providerPath(name: string): string {
+function providerPath(name: string): string {
   return join(runtimeDir(), 'bin', 'napi-v6', process.platform, process.arch, `libonnxruntime_providers_${name}.so`);
 }
 

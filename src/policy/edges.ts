@@ -3,7 +3,7 @@ import { InputError } from '../core/errors.js';
 import { DTYPES, type DType, type TensorSpec } from '../core/tensors.js';
 import { GraphEditor } from './graph-editor.js';
 import { axesOf, GraphIndex, inputsOf, type Axis } from './graph-index.js';
-import { ELEMENT_TYPES, type Graph, type Value } from './onnx.js';
+import { dtypeOfElement, ELEMENT_TYPES, type Graph, type Value } from './onnx.js';
 import { wantedRowAxes, widen } from './rows.js';
 
 /** An input or output as it is served, and as the graph has it. */
@@ -86,7 +86,7 @@ export function findEdges(index: GraphIndex, widths: ReadonlyMap<string, number>
 }
 
 function dtypeOf({ name, type }: Value): DType {
-  const dtype = DTYPES.find((candidate) => ELEMENT_TYPES[candidate] === type?.tensorType?.elemType);
+  const dtype = dtypeOfElement(type?.tensorType?.elemType);
   if (dtype) return dtype;
   throw new InputError(
     `The model's input or output ${name} is not a tensor of ${DTYPES.join(', ')}. Export it with float32 edges.`,

@@ -2,7 +2,7 @@
 import type { Role } from './sidecar.js';
 
 /** `stateIn_0` gives `state`, `in` and `0`. */
-export function wordsOf(name: string): string[] {
+function wordsOf(name: string): string[] {
   return name.match(/[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+/g)?.map((word) => word.toLowerCase()) ?? [];
 }
 

@@ -1,6 +1,6 @@
 /** The ONNX file format, as far as Stepwell reads it. Fields left out of the schema pass through unchanged. */
 import protobuf from 'protobufjs';
-import type { DType } from '../core/tensors.js';
+import { DTYPES, type DType } from '../core/tensors.js';
 
 /** Every message that can hold a tensor is listed, so that no reference to an external file goes unseen. */
 const SCHEMA = `
@@ -119,6 +119,11 @@ export const ELEMENT_TYPES = {
   uint32: 12,
   uint64: 13,
 } as const satisfies Record<DType, number>;
+
+/** Undefined for a type that Stepwell does not carry. */
+export function dtypeOfElement(type: number | undefined): DType | undefined {
+  return DTYPES.find((dtype) => ELEMENT_TYPES[dtype] === type);
+}
 
 export const ATTRIBUTE_TYPES = { float: 1, int: 2, string: 3, tensor: 4, graph: 5, ints: 7 } as const;
 

@@ -23,7 +23,7 @@ function copy(from: NumberArray, start: number, count: number, to: NumberArray, 
 }
 
 /** Copies rows that are laid out by slot, as they are. */
-export class CopyPacker implements Packer {
+class CopyPacker implements Packer {
   constructor(
     protected readonly data: NumberArray,
     protected readonly width: number,

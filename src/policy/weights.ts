@@ -2,9 +2,9 @@
 import { createHash } from 'node:crypto';
 import { InputError } from '../core/errors.js';
 import { didYouMean } from '../core/suggest.js';
-import { byteLengthOf, DTYPES, type Tensor, type TensorSpec } from '../core/tensors.js';
+import { byteLengthOf, type Tensor, type TensorSpec } from '../core/tensors.js';
 import { decodeManifest, GRAPH_FILE, LENGTH_BYTES, weightsName } from './manifest.js';
-import { decodeModel, ELEMENT_TYPES, type OnnxTensor } from './onnx.js';
+import { decodeModel, dtypeOfElement, type OnnxTensor } from './onnx.js';
 
 type Parameter = TensorSpec & { offset: number };
 
@@ -28,7 +28,7 @@ export class Weights {
       ]),
     );
     const parameters = decodeModel(files.get(GRAPH_FILE)!).graph.initializer.flatMap((tensor): Parameter[] => {
-      const dtype = DTYPES.find((name) => ELEMENT_TYPES[name] === tensor.dataType);
+      const dtype = dtypeOfElement(tensor.dataType);
       const values = valuesOf(tensor, files);
       const spec = dtype && { name: tensor.name, dtype, shape: tensor.dims.map(Number) };
       return spec && values && values.length >= byteLengthOf(spec)

@@ -193,7 +193,7 @@ class Trials {
 }
 
 /** All that the last reset or step gave in one slot. */
-export function digestOf(state: GroupState, slot: number): string {
+function digestOf(state: GroupState, slot: number): string {
   const hash = createHash('sha1').update(`${state.ended[slot]}`);
   for (const { acting, reward, observation } of state.agents) {
     hash.update(` ${acting[slot]} ${state.step[slot] === 0 ? 0 : reward[slot]}`);

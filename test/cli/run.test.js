@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { copyFileSync, existsSync, readdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
+import { resultTable } from '../../dist/cli/result.js';
 import { explain, readEpisodes, run } from '../../dist/index.js';
 import { CARTPOLE_POLICY, folder, runJob, stepwell } from '../support/cli.js';
 import { counter } from '../support/modules.js';
@@ -26,6 +27,13 @@ test('without --json it prints a table, and the folder goes under runs/', async 
     /^policy +episodes +failed +mean return +95% interval +mean length\nrandom +100 +0 +5 +5 to 5 +5\n/,
   );
   assert.ok(existsSync(join(cwd, /Run folder: (runs\/CartPole-v1-\w+)\n/.exec(stdout)[1], 'run.json')));
+});
+
+test("a policy that lacks another's metric has a dash for it, whatever the metric's name", () => {
+  const policy = { episodes: 1, failed: 0, meanReturn: 1, ci95: null, meanLength: 1 };
+  const policies = [{ constructor: 2 }, {}].map((metrics, at) => ({ ...policy, name: `p${at}`, metrics }));
+  const text = resultTable({ policies, steps: 2, seconds: 1, stepsPerSecond: 2, device: 'cpu', dir: '.' });
+  assert.match(text, /constructor\np0 .* 2\np1 .* -\n/);
 });
 
 test('several policies play the same seeds, and twins are played once', async () => {

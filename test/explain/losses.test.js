@@ -6,6 +6,7 @@ import { folder, stepwell } from '../support/cli.js';
 import { Cluster } from '../support/cluster.js';
 import { counter } from '../support/modules.js';
 import { named, readSpans } from '../support/spans.js';
+import { sleeperInPython } from './support.js';
 
 const JOB = '--policy random --episodes 20 --step-timeout 1s --reset-timeout 1s'.split(' ');
 const atStep = (statement, more) =>
@@ -64,26 +65,8 @@ test('a step that ends its thread or its process is kept', async () => {
 });
 
 test("a Python environment's hang is kept", async () => {
-  const source = `
-import time
-import gymnasium as gym
-import numpy as np
-
-class Stuck(gym.Env):
-    observation_space = gym.spaces.Box(-1, 1, (1,))
-    action_space = gym.spaces.Discrete(2)
-
-    def reset(self, seed=None, options=None):
-        self.given, self.steps = seed, 0
-        return np.zeros(1, np.float32), {}
-
-    def step(self, action):
-        if (self.given, self.steps) == (12, 7):
-            time.sleep(60)
-        self.steps += 1
-        return np.zeros(1, np.float32), 1.0, self.steps >= 10, False, {}
-`;
-  assertKept(await failing(source, { file: 'stuck.py', env: 'py:./stuck.py:Stuck' }), 'timeout');
+  const source = sleeperInPython({ seed: 12, step: 7, seconds: 60, length: 10 });
+  assertKept(await failing(source, { file: 'stuck.py', env: 'py:./stuck.py:Planted' }), 'timeout');
 });
 
 test('a hang is kept on a cluster too', async (t) => {

@@ -7,7 +7,7 @@ import { assertRefused, CARTPOLE_POLICY, folder, stepwell } from '../support/cli
 import { freePort } from '../support/cluster.js';
 import { counter } from '../support/modules.js';
 import { below, named, readSpans, startCollector } from '../support/spans.js';
-import { assertNear, changeIn, explainJob } from './support.js';
+import { assertNear, changeIn, explainJob, sleeperInPython } from './support.js';
 
 const at = ({ slowest }, episode, step) => slowest.find((slow) => slow.episode === episode && slow.step === step);
 
@@ -100,28 +100,9 @@ test('a 40-fold jump at step 95 is placed, also under --trace all, and a second 
 });
 
 test("a Python environment's parts appear under env.step, and name a slow step's cause", async () => {
-  const python = `
-import time
-import gymnasium as gym
-import numpy as np
-
-class Timed(gym.Env):
-    observation_space = gym.spaces.Box(-1, 1, (1,))
-    action_space = gym.spaces.Discrete(2)
-
-    def reset(self, seed=None, options=None):
-        self.given, self.steps = seed, 0
-        return np.zeros(1, np.float32), {}
-
-    def step(self, action):
-        started = time.perf_counter()
-        if (self.given, self.steps) == (5, 9):
-            time.sleep(0.3)
-        self.steps += 1
-        timings = {"physics": 0, "render": np.float32(1000 * (time.perf_counter() - started))}
-        return np.zeros(1, np.float32), 1.0, self.steps >= 20, False, {"timings_ms": timings}
-`;
-  const job = '--env py:./timed.py:Timed --policy random --episodes 8 --threads 1';
+  const info = '{"timings_ms": {"physics": 0, "render": np.float32(ms)}}';
+  const python = sleeperInPython({ seed: 5, step: 9, seconds: 0.3, length: 20, info });
+  const job = '--env py:./timed.py:Planted --policy random --episodes 8 --threads 1';
   const explained = await explainJob(job, { cwd: folder({ 'timed.py': python }) });
   const { cause, traceId } = at(explained, 5, 9);
   assert.deepEqual([cause.kind, explained.durations['env.step.render'].count], ['environment-part', 160]);

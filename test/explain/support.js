@@ -21,3 +21,26 @@ export function changeIn({ changes }, stage) {
 export function assertNear(actual, expected, tolerance) {
   assert.ok(Math.abs(actual - expected) <= tolerance, `${actual} is not within ${tolerance} of ${expected}`);
 }
+
+/** A Gymnasium environment `Planted` that sleeps at one step of one seed. `info` is an expression, and sees `ms`. */
+export const sleeperInPython = ({ seed, step, seconds, length, info = '{}' }) => `
+import time
+import gymnasium as gym
+import numpy as np
+
+class Planted(gym.Env):
+    observation_space = gym.spaces.Box(-1, 1, (1,))
+    action_space = gym.spaces.Discrete(2)
+
+    def reset(self, seed=None, options=None):
+        self.given, self.steps = seed, 0
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        started = time.perf_counter()
+        if (self.given, self.steps) == (${seed}, ${step}):
+            time.sleep(${seconds})
+        self.steps += 1
+        ms = 1000 * (time.perf_counter() - started)
+        return np.zeros(1, np.float32), 1.0, self.steps >= ${length}, False, ${info}
+`;

@@ -5,10 +5,8 @@ import type { PolicySummary } from '../../src/analysis/summary.js';
 import type { Games, Player, Tournament } from '../../src/analysis/tournament.js';
 import { whole } from '../../src/telemetry/phrases.js';
 import { Chart } from '../chart.js';
-import { COLOUR, figure, NONE } from '../format.js';
+import { COLOUR, figure, range } from '../format.js';
 import { Section, Table, type Column } from '../parts.js';
-
-const range = (interval: readonly number[] | null | undefined): string => interval?.map(figure).join(' to ') ?? NONE;
 
 const NAME: Column<Ranked> = {
   head: 'policy',

@@ -1,5 +1,4 @@
 import { useState } from 'preact/hooks';
-
 import type { Explanation, Timeline } from '../../src/analysis/explain/types.js';
 import type { Report } from '../../src/analysis/report.js';
 import { duration, megabytes, percent, whole } from '../../src/telemetry/phrases.js';

@@ -1,9 +1,10 @@
 import { useState } from 'preact/hooks';
+import { metricColumnsOf } from '../../src/analysis/metric-columns.js';
 import type { Report } from '../../src/analysis/report.js';
 import type { Returns } from '../../src/analysis/returns.js';
 import type { PolicySummary } from '../../src/analysis/summary.js';
 import { whole } from '../../src/telemetry/phrases.js';
-import { figure, NONE, SERIES_COLOURS } from '../format.js';
+import { figure, range, SERIES_COLOURS } from '../format.js';
 import { Histogram } from '../histogram.js';
 import { Bar, Empty, Section, Table, type Column } from '../parts.js';
 
@@ -62,7 +63,6 @@ export function Results({ results: { policies, returns, status, settings } }: Re
 }
 
 function columnsOf(rows: Row[]): Column<Row>[] {
-  const metrics = [...new Set(rows.flatMap((row) => Object.keys(row.metrics)))];
   const low = Math.min(...rows.flatMap(({ returns }) => returns?.min ?? []));
   const high = Math.max(...rows.flatMap(({ returns }) => returns?.max ?? []));
   const at = (value: number): number => (high > low ? Math.min(1, Math.max(0, (value - low) / (high - low))) : 0.5);
@@ -78,15 +78,12 @@ function columnsOf(rows: Row[]): Column<Row>[] {
     { head: 'episodes', cell: ({ episodes }) => whole(episodes) },
     { head: 'failed', cell: ({ failed }) => <span class={failed > 0 ? 'failure' : 'muted'}>{whole(failed)}</span> },
     { head: 'mean return', cell: ({ meanReturn }) => <b>{figure(meanReturn)}</b> },
-    { head: '95% interval', cell: ({ ci95 }) => ci95?.map(figure).join(' to ') ?? NONE },
+    { head: '95% interval', cell: ({ ci95 }) => range(ci95) },
     { head: 'min', cell: ({ returns }) => figure(returns?.min) },
     { head: '', kind: 'plot', cell: spread },
     { head: 'max', kind: 'text', cell: ({ returns }) => figure(returns?.max) },
     { head: 'mean length', cell: ({ meanLength }) => figure(meanLength) },
-    ...metrics.map((head) => ({
-      head,
-      cell: (row: Row) => (Object.hasOwn(row.metrics, head) ? figure(row.metrics[head]) : NONE),
-    })),
+    ...metricColumnsOf(rows).map((metric) => ({ head: metric.name, cell: (row: Row) => figure(metric.of(row)) })),
   ];
 }
 

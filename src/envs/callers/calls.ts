@@ -4,7 +4,7 @@ import { choicesOf } from '../../core/spaces.js';
 import { didYouMean } from '../../core/suggest.js';
 import { Masks } from '../../policy/masks.js';
 import { GroupState } from '../group-state.js';
-import { AgentResults } from '../modules/multi-agent.js';
+import { AgentResults } from '../modules/agent-results.js';
 import { Breach } from '../modules/faults.js';
 import { endingOf } from '../modules/results.js';
 import { isRecord } from '../modules/values.js';

@@ -8,7 +8,7 @@
 import { createHash } from 'node:crypto';
 import type { Call } from '../../core/call.js';
 import { sortedJson } from '../../core/json.js';
-import type { AgentResults } from '../modules/multi-agent.js';
+import type { AgentResults } from '../modules/agent-results.js';
 import type { Body, Rehearsal } from './calls.js';
 import { gone, Refusal } from './refusal.js';
 

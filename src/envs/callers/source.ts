@@ -4,7 +4,7 @@ import type { AgentSpec } from '../../core/columns.js';
 import type { SimulationSettings } from '../../core/job.js';
 import type { EnvSource, VectorEnv } from '../contract.js';
 import type { GroupState } from '../group-state.js';
-import type { AgentResults } from '../modules/multi-agent.js';
+import type { AgentResults } from '../modules/agent-results.js';
 import { parseSpace } from '../space-schema.js';
 import { resultsOf, type Body } from './calls.js';
 import type { CalledEpisode, Slot } from './episode.js';

@@ -2,6 +2,7 @@
 import type { Column } from '../../core/columns.js';
 import { choicesOf, describeSpace, type Space } from '../../core/spaces.js';
 import { sizeOf } from '../../core/tensors.js';
+import { startsOf } from '../../policy/limits.js';
 import { show } from '../show.js';
 import { Breach } from './faults.js';
 
@@ -26,13 +27,13 @@ const FLOAT_LIMITS: Partial<Record<string, number>> = {
 };
 
 /** Stores one column's values, refusing any that would come back changed by more than rounding. */
-export class Cells {
+class Cells {
   readonly #data;
   readonly #size;
   /** The largest finite value of a float column; 0 for the others. */
   readonly #floatLimit;
   /** The range of each of a slot's values, where it is narrower than the array's. */
-  readonly #range: { low: number[]; high: number[] } | undefined;
+  readonly #range: Record<'low' | 'high', readonly number[]> | undefined;
 
   constructor(
     readonly column: Column,
@@ -44,8 +45,7 @@ export class Cells {
     this.#floatLimit = FLOAT_LIMITS[dtype] ?? 0;
     const all = (value: number): number[] => Array<number>(size).fill(value);
     if (space.type !== 'box') {
-      const start = 'start' in space ? (space.start ?? 0) : 0;
-      const low = typeof start === 'number' ? all(start) : [...start];
+      const low = startsOf(space);
       this.#range = { low, high: choicesOf(space).map((n, i) => low[i]! + n - 1) };
     } else if (dtype === 'bool') {
       this.#range = { low: all(0), high: all(1) };

@@ -18,7 +18,7 @@ const BACKLOG = 4096;
 const TRACEPARENT = /^(?!ff)[\da-f]{2}-(?!0{32})([\da-f]{32})-(?!0{16})([\da-f]{16})-([\da-f]{2})(?:-|$)/;
 const ROUTES = 'POST episodes, POST episodes/N/steps/K, POST episodes/N/end and DELETE episodes/N';
 
-export interface EndpointOptions {
+interface ServerOptions {
   jobId: string;
   host: string;
   token: string;
@@ -26,7 +26,7 @@ export interface EndpointOptions {
   episodes: Episodes;
 }
 
-export async function serveSimulators({ jobId, host, token, agents, episodes }: EndpointOptions): Promise<Server> {
+export async function serveSimulators({ jobId, host, token, agents, episodes }: ServerOptions): Promise<Server> {
   const base = `/v${API_VERSION}/simulations/${jobId}/`;
   const route = new RegExp(`^${base}episodes(?:/(\\d{1,10})(?:/(end)|/steps/(\\d{1,10}))?)?$`);
   const maxBytes = maxBodyBytes(agents);

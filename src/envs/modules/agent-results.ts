@@ -1,0 +1,184 @@
+import { didYouMean } from '../../core/suggest.js';
+import { TERMINATED, TRUNCATED, type GroupState } from '../group-state.js';
+import { show } from '../show.js';
+import { Breach } from './faults.js';
+import {
+  addMetrics,
+  endingOf,
+  infoOf,
+  isLastStep,
+  maskIn,
+  MaskWriter,
+  noteParts,
+  requireEnding,
+  resultOf,
+  rewardOf,
+} from './results.js';
+import { isRecord, readerOf, writerOf } from './values.js';
+
+type ByAgent = Readonly<Record<string, unknown>>;
+const NONE: ByAgent = Object.freeze(Object.create(null) as ByAgent);
+/** What is surely meant as a mask, however it is spelt. */
+const MASK_KEY = /^action[ _-]?masks?$/i;
+
+/**
+ * Results by agent name. An agent joins with its first observation, acts after each step that gives it one, and ends
+ * once. The episode ends when all that joined have ended.
+ */
+export class AgentResults {
+  readonly #agents;
+  readonly #names;
+
+  /** `listedIn` is where a user has named the agents. */
+  constructor(
+    private readonly state: GroupState,
+    private readonly listedIn: string,
+  ) {
+    this.#names = new Set(state.agents.map(({ spec }) => spec.name));
+    this.#agents = state.agents.map((columns) => {
+      const { name, observationSpace, actionSpace } = columns.spec;
+      return {
+        name,
+        columns,
+        rewardName: `rewards.${name}`,
+        joined: new Uint8Array(state.slots),
+        readAction: readerOf(actionSpace, columns.action),
+        writeObservation: writerOf(observationSpace, columns.observation, `observations.${name}`),
+        masks: new MaskWriter(columns),
+      };
+    });
+  }
+
+  actions(slot: number): Record<string, unknown> {
+    const actions: Record<string, unknown> = {};
+    for (const { name, columns, readAction } of this.#agents)
+      if (columns.acting[slot]) actions[name] = readAction(slot);
+    return actions;
+  }
+
+  /** The agents that have joined and not ended. */
+  playing(slot: number): string[] {
+    return this.#agents.flatMap(({ name, columns, joined }) =>
+      joined[slot] && !columns.terminated[slot] && !columns.truncated[slot] ? name : [],
+    );
+  }
+
+  /** Takes over from another group which agents have joined and which have ended. */
+  copyStanding(other: AgentResults, slot: number): void {
+    for (const [index, { columns, joined }] of this.#agents.entries()) {
+      const from = other.#agents[index]!;
+      joined[slot] = from.joined[slot]!;
+      columns.terminated[slot] = from.columns.terminated[slot]!;
+      columns.truncated[slot] = from.columns.truncated[slot]!;
+    }
+  }
+
+  acceptReset(given: unknown, slot: number): void {
+    const result = resultOf(given, 'reset', 'observations', 'observations, infos');
+    for (const { columns, joined } of this.#agents)
+      joined[slot] = columns.terminated[slot] = columns.truncated[slot] = 0;
+    this.#accept(
+      slot,
+      this.#byAgent(result.observations, 'observations'),
+      NONE,
+      NONE,
+      NONE,
+      infoOf(result.infos) ?? NONE,
+    );
+    if (!this.#agents.some(({ joined }) => joined[slot])) throw new Breach('reset gave no agent an observation');
+  }
+
+  acceptStep(given: unknown, slot: number): void {
+    const { state } = this;
+    const result = resultOf(given, 'step', 'observations', 'observations, rewards, terminations, truncations, infos');
+    if (result.terminations === undefined) requireEnding(result, 'terminations', 'truncations');
+    const infos = infoOf(result.infos) ?? NONE;
+    state.ended[slot] = this.#accept(
+      slot,
+      this.#byAgent(result.observations, 'observations'),
+      this.#byAgent(result.rewards, 'rewards'),
+      this.#byAgent(result.terminations ?? NONE, 'terminations'),
+      this.#byAgent(result.truncations ?? NONE, 'truncations'),
+      infos,
+    );
+    noteParts(state, slot, infos);
+    if (!isLastStep(state, slot)) return;
+    addMetrics(state, slot, infos);
+    for (const { name } of this.#agents) addMetrics(state, slot, infoOf(infos[name]), `${name}.`);
+  }
+
+  /** Returns how the episode ended, if it did: as the agents that ended last did. */
+  #accept(
+    slot: number,
+    observations: ByAgent,
+    rewards: ByAgent,
+    terminations: ByAgent,
+    truncations: ByAgent,
+    infos: ByAgent,
+  ): number {
+    this.#checkMaskPlaces(infos);
+    let endings = 0;
+    let anyActing = false;
+    let waiting: string | undefined;
+    for (const agent of this.#agents) {
+      const { name, columns, joined } = agent;
+      const observation = observations[name];
+      const reward = rewards[name];
+      const ending = endingOf(terminations[name], truncations[name]);
+      columns.reward[slot] = reward === undefined ? 0 : rewardOf(reward, agent.rewardName);
+      columns.acting[slot] = 0;
+      if (columns.terminated[slot] || columns.truncated[slot]) {
+        if (observation === undefined || ending) continue;
+        throw new Breach(`${name} has an observation after it ended: give an agent that comes back a name of its own`);
+      }
+      const info = infoOf(infos[name]);
+      if (observation !== undefined) {
+        joined[slot] = 1;
+        agent.writeObservation(observation, slot);
+        agent.masks.write(maskIn(info), slot);
+      }
+      if (ending) {
+        columns.terminated[slot] = ending & TERMINATED ? 1 : 0;
+        columns.truncated[slot] = ending & TRUNCATED ? 1 : 0;
+        endings |= ending;
+        addMetrics(this.state, slot, info, `${name}.`);
+      } else if (observation !== undefined) {
+        columns.acting[slot] = 1;
+        anyActing = true;
+      } else if (joined[slot]) {
+        waiting = name;
+      }
+    }
+    if (anyActing) return 0;
+    if (waiting === undefined) return endings;
+    throw new Breach(
+      `no agent is left to act, but ${waiting} has not ended: give it an observation, or set its termination or truncation`,
+    );
+  }
+
+  /** `infos` may hold anything, so a mask in the wrong place would be passed over, and an illegal action chosen. */
+  #checkMaskPlaces(infos: ByAgent): void {
+    for (const key in infos) {
+      const info = infos[key];
+      const isAgent = this.#names.has(key);
+      if (isAgent && isRecord(info) && maskIn(info) !== undefined) continue;
+      const inner = isRecord(info) && Object.keys(info).find((name) => MASK_KEY.test(name) && info[name] !== null);
+      if (!inner && (isAgent || info === null || !MASK_KEY.test(key))) continue;
+      const names = [...this.#names];
+      const name = isAgent ? key : names.length === 1 ? names[0]! : 'AGENT';
+      throw new Breach(
+        `infos.${key}${inner ? `.${inner}` : ''} is not read: a mask goes in infos.${name}.action_mask, ` +
+          `and the agents are ${names.join(', ')}`,
+      );
+    }
+  }
+
+  #byAgent(value: unknown, what: string): ByAgent {
+    if (!isRecord(value)) throw new Breach(`${what} must be an object by agent name, but is ${show(value)}`);
+    for (const name in value) {
+      if (this.#names.has(name)) continue;
+      throw new Breach(`${what} has "${name}", which is not in ${this.listedIn}.${didYouMean(name, [...this.#names])}`);
+    }
+    return value;
+  }
+}
