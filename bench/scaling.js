@@ -146,6 +146,7 @@ try {
   for (const [name, time] of Object.entries(CASES)) {
     if (!new RegExp(values.only).test(name)) continue;
     const [small, large] = [await time(SIZES[0]), await time(SIZES[1])];
+    console.error(`${name}: ${small.seconds.toFixed(2)} s and ${large.seconds.toFixed(2)} s`);
     results.push({ name, small, large, time: large.seconds / small.seconds, memory: large.peakMb / small.peakMb });
   }
 } finally {
