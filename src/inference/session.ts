@@ -1,13 +1,15 @@
 /** The only file that touches ONNX Runtime. */
+import type * as Runtime from 'onnxruntime-node';
 import type { InferenceSession, Tensor as RuntimeTensor } from 'onnxruntime-node';
 import { messageOf } from '../core/errors.js';
+import { require } from '../core/require.js';
 import type { DType, Tensor, TensorArray } from '../core/tensors.js';
 import type { GraphSource } from '../policy/model.js';
 import { ELEMENT_TYPES, encodeModel } from '../policy/onnx.js';
 import { missingDeviceError } from './devices.js';
 import type { Rows } from './rows.js';
 
-const ort = (await import('onnxruntime-node')).default;
+const ort = require('onnxruntime-node') as typeof Runtime;
 // Its errors reach the user as exceptions. Logged as well, they would be printed once for every row that fails.
 ort.env.logLevel = 'fatal';
 

@@ -3,8 +3,8 @@ import type { LaneWork } from './lane-work.js';
 
 /** Waking a lane, and being woken by it, takes about this long when both have been asleep. */
 const HOP_MS = 0.15;
-/** Loading a copy stops the main thread for a moment, so a policy first has to show that it will gain. */
-const BATCHES_BEFORE_COPYING = 300;
+/** The first copy stops the main thread for about 50 ms, so a policy first has to lose as much in hops. */
+const BATCHES_BEFORE_COPYING = 600;
 /** A copy pays for its loading in about this many batches, and a new version can expect as many as the last one had. */
 const BATCHES_TO_PAY = 32;
 

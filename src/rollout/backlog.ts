@@ -17,6 +17,7 @@ export interface Shard extends EpisodeRange {
 
 /** A shard that the loop is working on. */
 export class OpenShard {
+  readonly shard: Shard;
   readonly block: EpisodeBlock;
   /** The episodes that have ended for good. */
   settled = 0;
@@ -25,14 +26,14 @@ export class OpenShard {
   readonly #restarts = new Map<number, number>();
 
   constructor(
-    readonly shard: Shard,
+    { ticket, lineup, first, count, reruns, strikes }: Shard,
     seedOf: (episode: number) => number,
     private readonly done: (block: EpisodeBlock) => void,
   ) {
-    this.block = emptyBlock(shard);
-    for (let index = 0; index < shard.count; index++) {
-      this.block.seeds[index] = seedOf(shard.first + index);
-    }
+    // Given objects come in many hidden classes, and each new one would have the loop compiled again.
+    this.shard = { ticket, lineup, first, count, reruns, strikes };
+    this.block = emptyBlock(this.shard);
+    for (let index = 0; index < count; index++) this.block.seeds[index] = seedOf(first + index);
   }
 
   /** Counts a failed attempt, and returns how many the episode has had. */

@@ -44,6 +44,23 @@ export interface Team extends Player {
   reply?: Reply;
 }
 
+/** Every field is there from the start, so that all teams have one hidden class. */
+function teamOf(player: Player): Team {
+  const { binding, served, version, learner, opponent } = player;
+  return {
+    binding,
+    served,
+    version,
+    learner,
+    opponent,
+    player,
+    members: [],
+    request: undefined,
+    sentMs: NaN,
+    reply: undefined,
+  };
+}
+
 /** A line-up at work in one group. */
 export class Cast {
   /** The slots whose episodes this line-up plays. The group keeps it up to date. */
@@ -62,10 +79,16 @@ export class Cast {
     for (const [index, player] of lineup.players.entries()) {
       const { served, version, learner, binding } = player;
       const key = JSON.stringify([served?.hash, version, learner, binding.inputs, binding.outputs]);
-      const team = teams.get(key) ?? { ...player, player, members: [], sentMs: 0 };
+      const team = teams.get(key) ?? teamOf(player);
       const agent = state.agents[index]!;
       const actor = player.binding.createActor(agent, index, fail);
-      team.members.push({ agent, actor, acting: multiAgent ? new SlotList(state.slots) : this.slots, firstRow: 0 });
+      team.members.push({
+        agent,
+        actor,
+        acting: multiAgent ? new SlotList(state.slots) : this.slots,
+        firstRow: 0,
+        packed: undefined,
+      });
       teams.set(key, team);
       this.#actors.push(actor);
     }

@@ -204,7 +204,9 @@ export class Group {
     this.#tally.checkObservations(running, 'step');
     this.#timer?.noteStep(envMs, endMs);
     this.dealer.stepped(running.count, endMs - envMs);
-    this.#advance();
+    const anyEnded = this.#advance();
+    if (this.#output) this.#write('stepped');
+    if (anyEnded || this.#output) this.#release();
     await this.#timer?.noteDone();
     return replies.length > 0;
   }
@@ -213,7 +215,8 @@ export class Group {
     return this.options.careful ? Promise.resolve(call).then(() => nextTurn()) : call;
   }
 
-  #advance(): void {
+  /** Counts the step, and tells whether it ended any episode. */
+  #advance(): boolean {
     const { state, running } = this;
     const { ended, step, maxSteps, newLife } = state;
     let anyEnded = 0;
@@ -223,8 +226,7 @@ export class Group {
       if (newLife?.[slot]) this.castOf[slot]!.forget(slot);
       anyEnded |= ended[slot]!;
     }
-    if (this.#output) this.#write('stepped');
-    if (anyEnded || this.#output) this.#release();
+    return anyEnded !== 0;
   }
 
   #write(event: 'acted' | 'stepped'): void {

@@ -57,9 +57,7 @@ export function planGroups(source: EnvSource, cost: EnvCost, isolation: Isolatio
   const most = source.fixedSlots ?? (slow || isolation.ownProcess ? 1 : Math.min(cap, slotsThatFit(source)));
 
   if (limits.slots !== undefined) {
-    // A second group's stepping overlaps the first one's pass, which is worth a request only if it takes a while.
-    const overlapping = limits.slots * cost.stepMs > REQUEST_MS / 8 ? MIN_GROUPS : 1;
-    const slotsPerGroup = source.fixedSlots ?? Math.min(most, Math.ceil(limits.slots / overlapping));
+    const slotsPerGroup = source.fixedSlots ?? Math.min(most, Math.ceil(limits.slots / groupsFor(limits.slots, cost)));
     return fixedPlan(Math.ceil(limits.slots / slotsPerGroup), slotsPerGroup, limits.slots);
   }
   const wanted = slow ? Math.round(MIN_GROUPS / cost.cpuShare) : MIN_GROUPS;
@@ -67,6 +65,7 @@ export function planGroups(source: EnvSource, cost: EnvCost, isolation: Isolatio
   const groups = Math.max(MIN_GROUPS, Math.min(wanted, MAX_GROUPS[place]));
   const { episodes = Infinity, plain } = limits;
   const size = source.fixedSlots ?? Math.min(most, Math.ceil(episodes / MIN_GROUPS));
+  if (source.pure && groupsFor(episodes, cost) === 1) return fixedPlan(1, episodes, episodes);
   const plan = {
     ...fixedPlan(groups, size, groups * size),
     groupStepMs: GROUP_STEP_MS[place],
@@ -77,6 +76,11 @@ export function planGroups(source: EnvSource, cost: EnvCost, isolation: Isolatio
   return plain && largest > most
     ? { ...plan, groups: PURE_GROUPS, slotsPerGroup: largest, maxSlots: PURE_GROUPS * largest }
     : plan;
+}
+
+/** A second group's stepping overlaps the first one's pass, which is worth a request only if it takes a while. */
+function groupsFor(slots: number, { stepMs }: EnvCost): number {
+  return slots * stepMs > REQUEST_MS / 8 ? MIN_GROUPS : 1;
 }
 
 export function fixedPlan(groups: number, slotsPerGroup: number, slots: number): GroupPlan {

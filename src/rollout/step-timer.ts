@@ -301,19 +301,27 @@ export class StepTimer {
     }
     if (!clock && this.#lostSlot >= 0) env.see(this.#endMs - this.#envMs, running.count);
     else if (!clock) this.#show(env, this.#envMs, this.#endMs, running.count, running.slots[0]!);
-    for (let index = 0; clock && index < running.count; index++) {
-      const slot = running.slots[index]!;
-      if (slot === this.#lostSlot) env.see(this.#endMs - this.#envMs, 1);
-      else this.#show(env, clock.startMs[slot]!, clock.endMs[slot]!, 1, slot);
-    }
+    else this.#watchEach(clock);
     for (let index = 0; parts && index < running.count; index++) {
       const timed = parts[running.slots[index]!];
       for (const name in timed) this.#meter.seePart(name, timed[name]!);
     }
   }
 
+  #watchEach({ startMs, endMs }: NonNullable<GroupState['clock']>): void {
+    const { running } = this.group;
+    const { env } = this.#stages;
+    if (this.#lostSlot >= 0) [startMs[this.#lostSlot], endMs[this.#lostSlot]] = [this.#envMs, this.#endMs];
+    env.seeEach(running, startMs, endMs, (slot) => {
+      if (slot !== this.#lostSlot) this.#offerCall(env, startMs[slot]!, endMs[slot]!, 1, slot);
+    });
+  }
+
   #show(watch: StageWatch, startMs: number, endMs: number, size: number, slot: number): void {
-    if (!watch.see(endMs - startMs, size)) return;
+    if (watch.see(endMs - startMs, size)) this.#offerCall(watch, startMs, endMs, size, slot);
+  }
+
+  #offerCall(watch: StageWatch, startMs: number, endMs: number, size: number, slot: number): void {
     const host = watch === this.#stages.env || watch === this.#stages.reset ? this.#host : undefined;
     const delayMs = (host?.queue ?? this.#meter.runQueue).delayBetween(startMs, endMs);
     this.#offer(watch, slot, { ms: endMs - startMs, startMs, size, place: host ? 'host' : 'worker', delayMs });

@@ -5,7 +5,18 @@ import { closeSync, openSync, readSync } from 'node:fs';
 const READ_EVERY_MS = 2;
 const HISTORY = 1024;
 
+const [SPACE, ZERO] = [32, 48];
 const text = Buffer.alloc(96);
+
+/** One of the numbers in `text`, read digit by digit: making strings of them costs as much as the system call. */
+function field(index: number): number {
+  let value = 0;
+  for (let at = 0, spaces = 0; spaces <= index && at < text.length; at++) {
+    if (text[at] === SPACE) spaces++;
+    else if (spaces === index) value = value * 10 + (text[at]! - ZERO);
+  }
+  return value;
+}
 
 export class RunQueue {
   /** In all, at the last reading. */
@@ -36,12 +47,12 @@ export class RunQueue {
     this.#readMs = nowMs;
     if (this.#file === undefined) return;
     try {
-      const [ranNs, delayNs] = text.toString('latin1', 0, readSync(this.#file, text, 0, text.length, 0)).split(' ');
-      this.ranMs = Number(ranNs) / 1e6;
-      this.delayMs = Number(delayNs) / 1e6;
+      readSync(this.#file, text, 0, text.length, 0);
     } catch {
       return this.close();
     }
+    this.ranMs = field(0) / 1e6;
+    this.delayMs = field(1) / 1e6;
     const at = this.#readings++ % HISTORY;
     this.#timesMs[at] = nowMs;
     this.#delaysMs[at] = this.delayMs;

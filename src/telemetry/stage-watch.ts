@@ -1,3 +1,4 @@
+import type { SlotList } from '../core/columns.js';
 import type { Distribution, Place } from '../core/timings.js';
 import { addDistribution, countOf, emptyDistribution, Histogram, quantileOf } from './histogram.js';
 import type { StepRecord } from './records.js';
@@ -7,6 +8,8 @@ export const EXAMINED_PER_WINDOW = 24;
 /** An outlier takes this many times its stage's median, and at least the margin longer. */
 const OUTLIER_FACTOR = 4;
 const OUTLIER_MARGIN_MS = 2;
+/** A call is described if it takes this share of the last threshold, in case the next one is lower. */
+const SUSPECT_SHARE = 0.8;
 /** A median is of the last few windows, or of about this many calls where those hold fewer. */
 const CALLS_REMEMBERED = 32;
 
@@ -57,6 +60,16 @@ export class StageWatch {
     return ms > this.#floorMs;
   }
 
+  /** Counts the listed slots' calls, and passes on those that should be offered. */
+  seeEach({ slots, count }: SlotList, startMs: Float64Array, endMs: Float64Array, offer: (slot: number) => void): void {
+    for (let index = 0; index < count; index++) {
+      const ms = endMs[slots[index]!]! - startMs[slots[index]!]!;
+      this.histogram.add(ms);
+      if (ms > this.#floorMs) offer(slots[index]!);
+    }
+    this.#sizes += count;
+  }
+
   /** Whether `offer` would hold on to such a call, which is asked first since describing one costs far more. */
   wants(ms: number, delayMs: number): boolean {
     return ms > this.#floorMs && ms - delayMs > this.#leastMs;
@@ -86,7 +99,7 @@ export class StageWatch {
     const slow = this.#suspects.filter(({ ms }) => ms > Math.min(this.slowMs, this.thresholdMs));
     this.#suspects = [];
     this.#leastMs = -Infinity;
-    this.#floorMs = Math.min(this.slowMs, Math.max(OUTLIER_MARGIN_MS, this.thresholdMs / 2));
+    this.#floorMs = Math.min(this.slowMs, Math.max(OUTLIER_MARGIN_MS, this.thresholdMs * SUSPECT_SHARE));
     return { durations, slow };
   }
 

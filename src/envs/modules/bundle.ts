@@ -7,8 +7,12 @@ import { isBuiltin } from 'node:module';
 import { dirname, extname, join, resolve, sep } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { init, parse } from 'es-module-lexer';
-import { build, formatMessages, stop, type BuildFailure, type Loader, type Plugin } from 'esbuild';
+import type * as Esbuild from 'esbuild';
+import type { BuildFailure, Loader, Plugin } from 'esbuild';
 import { InputError } from '../../core/errors.js';
+import { require } from '../../core/require.js';
+
+const { build, formatMessages, stop } = require('esbuild') as typeof Esbuild;
 
 export interface Bundle {
   /**
