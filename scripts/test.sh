@@ -4,6 +4,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 suite=${1:?Usage: scripts/test.sh core|lts|heavy}
 python=core
+alone=()
 
 # need PROGRAM PACKAGE...: installs the packages unless the program is there.
 need() {
@@ -42,7 +43,9 @@ else
   need g++ g++
   need openssl openssl
   files=()
-  for file in test/*/*.test.js; do [[ $file == test/heavy/* ]] || files+=("$file"); done
+  # It has explain find slowdowns of a factor of two, which other tests on the same cores would drown.
+  alone=(test/explain/situations.test.js)
+  for file in test/*/*.test.js; do [[ $file == test/heavy/* || $file == "${alone[0]}" ]] || files+=("$file"); done
 fi
 
 STEPWELL_PYTHON=$(scripts/python-env.sh "$python")
@@ -50,4 +53,6 @@ export STEPWELL_PYTHON ORT_DISABLE_TELEMETRY=1
 # The heavy packages are installed uncompiled, and without a cache every Python that starts would compile them again.
 unset PYTHONDONTWRITEBYTECODE
 npm run --silent build
-exec node --test --test-concurrency=3 --test-timeout=300000 --test-reporter=spec "${files[@]}"
+run() { node --test --test-concurrency=3 --test-timeout=300000 --test-reporter=spec "$@"; }
+run "${files[@]}"
+for file in "${alone[@]}"; do run "$file"; done

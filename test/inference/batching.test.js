@@ -63,7 +63,7 @@ test('results stay the same when small batches move to the main thread, and a fa
   const [alone, together] = await aloneAndTogether({ client, policy }, noise(4 * 2500), 4);
   assert.deepEqual(together, alone);
   const table = await client.load(await bench.add(lookup), 'cpu');
-  for (let i = 0; i < 500; i++) assert.deepEqual((await ask(client, table, [i % 4])).values, [10 + 10 * (i % 4)]);
+  for (let i = 0; i < 900; i++) assert.deepEqual((await ask(client, table, [i % 4])).values, [10 + 10 * (i % 4)]);
   await assert.rejects(ask(client, table, [0, 4]), { name: 'ModelError', rows: [1] });
 });
 
