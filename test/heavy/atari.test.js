@@ -37,6 +37,22 @@ describe('Atari', { concurrency: 2 }, () => {
     );
   });
 
+  test("each seed still places Adventure's objects", async () => {
+    const program = `
+import json, ale_py
+from stepwell.host.atari import keep_loaded
+game = ale_py.AtariEnv("adventure", mode=2, obs_type="ram", repeat_action_probability=0.0)
+starts = lambda: [game.reset(seed=seed)[0].tobytes().hex() for seed in (1, 2, 3)]
+plain = starts()
+keep_loaded(game)
+print(json.dumps([plain, starts()]))`;
+    const env = { ...process.env, PYTHONPATH: join(ROOT, 'python') };
+    const { stdout } = await promisify(execFile)(process.env.STEPWELL_PYTHON, ['-c', program], { env });
+    const [plain, kept] = JSON.parse(stdout);
+    assert.equal(new Set(plain).size, 3);
+    assert.deepEqual(kept, plain);
+  });
+
   test('gym:ALE/ ids need no import, and play whole games', async () => {
     const { episodes } = await runJob('--env gym:ALE/Breakout-v5 --policy random --episodes 2 --threads 1');
     assert.deepEqual(

@@ -6,10 +6,10 @@ from typing import Any
 def keep_loaded(game: Any) -> None:
     """Has a game restore the state that loading gave, in 4 ms or so where loading takes over 100.
 
-    Loading is how a seed reaches the emulator's generator, which decides only whether an action sticks. So a game with
-    sticky actions is loaded as ever.
+    Loading is how a seed reaches the emulator's generator, which decides whether an action sticks, and where
+    Adventure's last mode puts its objects. So those games are loaded as ever.
     """
-    if type(game).__module__ != "ale_py.env" or "load_game" in vars(game):
+    if type(game).__module__ != "ale_py.env" or "load_game" in vars(game) or game._game == "adventure":
         return
     load, loaded = game.load_game, None
 
