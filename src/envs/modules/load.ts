@@ -13,6 +13,8 @@ export interface CompiledModule {
   fingerprint: string;
   /** Runs the module's top level, with variables of its own each time. */
   evaluate(): Promise<Exports>;
+  /** Whether this word is in any of its own files. */
+  mentions: (word: string) => boolean;
 }
 
 interface Cached extends CompiledModule {
@@ -81,7 +83,8 @@ async function compile(entry: string): Promise<Cached> {
     });
     return (await topLevel)();
   };
-  return { stamps, fingerprint: digest(parts.sort().join('\n')), evaluate };
+  const mentions = (word: string): boolean => [...sources.values()].some((text) => text.split(/\W+/).includes(word));
+  return { stamps, fingerprint: digest(parts.sort().join('\n')), evaluate, mentions };
 }
 
 /** By way of a file, since Node applies no source map to a `data:` URL. */

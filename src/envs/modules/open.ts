@@ -26,7 +26,7 @@ type Declared = Record<string, unknown>;
 export const openModule: OpenEnv = async (request, cursor) => {
   const compiled = await compileModule(resolveEnvPath(request, request.env));
   const factory = await starting(request, cursor, async () => factoryOf(await compiled.evaluate(), request));
-  const made = await starting(request, cursor, () => makeWatched(factory, request));
+  const made = await starting(request, cursor, () => makeWatched(factory, request, compiled.mentions));
   const makeWith = (own: Factory): unknown => own(structuredClone(request.args));
   const declared = made as Declared;
   const vectorised = typeof declared?.vector === 'function';
