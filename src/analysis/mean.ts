@@ -81,7 +81,13 @@ export function interquartileMean(values: Float64Array): { value: number | null;
   // That is blind to a cliff just past a quartile, as between wins and losses, so the quartiles' own error is tried too.
   const slip = Math.floor(Z95 * Math.sqrt(count * 0.25 * 0.75));
   const [low, high] = [meanOf(cut - slip, kept, 0).value!, meanOf(cut + slip, kept, 0).value!];
-  return { value, ci95: interval && [Math.min(interval[0], low), Math.max(interval[1], high)] };
+  // An extreme that recurs is taken for a limit of the returns, as a time limit sets one.
+  const least = sorted[0] === sorted[1] ? sorted[0]! : -Infinity;
+  const most = sorted[count - 1] === sorted[count - 2] ? sorted[count - 1]! : Infinity;
+  return {
+    value,
+    ci95: interval && [Math.max(least, Math.min(interval[0], low)), Math.min(most, Math.max(interval[1], high))],
+  };
 }
 
 function studentInterval(centre: number, squares: number, count: number, tail: number): Interval | null {

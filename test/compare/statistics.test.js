@@ -137,3 +137,13 @@ test("the figures are SciPy's, far into the tail and for a million episodes", ()
     assertNear(mean.interval(tail)[1] * Math.sqrt(count - 1), quantile);
   }
 });
+
+test("the interquartile mean's interval stops at a return that several episodes share", () => {
+  const capped = Float64Array.of(120, 260, 410, 480, 500, 500, 500, 500, 500, 500);
+  const [low, high] = interquartileMean(capped).ci95;
+  assert.equal(high, 500);
+  assert.ok(low < 450, `${low}`);
+  assert.equal(interquartileMean(capped.map((value) => -value)).ci95[0], -500);
+  // Three returns say little about what a fourth may be.
+  assert.ok(interquartileMean(Float64Array.of(1, 2, 3)).ci95[1] > 3);
+});
