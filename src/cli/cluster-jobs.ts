@@ -76,7 +76,8 @@ async function printJobs(jobs: JobStatus[], { json }: Flags): Promise<void> {
     waitingFor ? `waiting for ${waitingFor}` : state,
     created.replace(/\.\d+Z$/, 'Z'),
     `${priority}`,
-    `${episodes.done}/${episodes.total}`,
+    // A stream or a simulation has no set number.
+    episodes.total > 0 ? `${episodes.done}/${episodes.total}` : `${episodes.done || '-'}`,
   ]);
   await print(
     rows.length > 0 ? table(['job', 'env', 'state', 'created', 'priority', 'episodes'], rows, 4) : 'No jobs.\n',

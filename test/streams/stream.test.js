@@ -3,7 +3,7 @@ import { copyFileSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { after, before, test } from 'node:test';
 import { openStream } from '../../dist/index.js';
-import { folder, until } from '../support/cli.js';
+import { folder, stepwell, until } from '../support/cli.js';
 import { Cluster, TOKEN } from '../support/cluster.js';
 import { mlp, writeModel } from '../support/onnx.js';
 import { named, readSpans } from '../support/spans.js';
@@ -170,6 +170,12 @@ test('an opponent that began as the learner stays frozen, and is in no fragment'
     assert.deepEqual([Object.keys(seats), ...seats.o.action.data, ...seats.o.reward.data], [['o'], k, k, 100, 100]);
   }
   await assert.rejects(open(t, { ...job, opponents: { x: 'random' }, seats: ['x'] }), /An opponent plays x/);
+});
+
+test('`jobs` gives a stream no total of episodes', async (t) => {
+  const { id } = await open(t, { env: './three.mjs', envs: 1, steps: 1 });
+  const { stdout } = await stepwell(`jobs --scheduler ${cluster.url}`, { env: cluster.env });
+  assert.match(stdout, new RegExp(`^${id} .* -$`, 'm'));
 });
 
 test('a stream that cannot run says why instead of waiting', async (t) => {
