@@ -33,7 +33,7 @@ describe('Atari', { concurrency: 2 }, () => {
     for (const { kept, plain } of games) assert.deepEqual(kept, plain);
     assert.deepEqual(
       games.map(({ loads }) => loads),
-      [1, 1, 3],
+      [1, 3, 1, 3],
     );
   });
 
