@@ -23,13 +23,15 @@ function details({ settings = {}, runs }) {
 }
 
 export function workloadText({ name, title, unit, rows, targets }) {
-  const ours = rows.find(({ id }) => id === 'stepwell').median;
+  const first = rows.find(({ id }) => id === 'stepwell');
   const table = new Table({
     head: ['', `median, ${unit}`, 'least', 'most', 'Stepwell is', ''],
     colAligns: ['left', 'right', 'right', 'right', 'right', 'left'],
     style: { head: [], border: [], compact: true },
   });
   for (const row of rows.filter(({ median }) => median !== undefined)) {
+    // An untraced run has only the whole job's rate.
+    const ours = first.median && row.id === 'untraced' ? median(first.runs.map((run) => run.wholeJob)) : first.median;
     const ratio = ours === undefined ? '' : `${figure(speedRatio(ours, row.median, unit))}×`;
     table.push([row.name, ...[row.median, row.least, row.most].map(figure), ratio, details(row)]);
   }

@@ -6,9 +6,11 @@ import { MODELS } from './models.js';
 import { atLeast, bestPeer, fastestOf, steppingAndInference } from './targets.js';
 import { ppo, startUp } from './timed-workloads.js';
 
-const RECORDING = atLeast('with --record, 60% of the rate without', 0.6, 'stepwell', 'record');
-const CLUSTER = atLeast('through BullMQ and TCP, 85% of run', 0.85, 'stepwell', 'cluster');
-const TRACING = { ...atLeast('with tracing, 97% of the rate without', 0.97, 'untraced'), field: 'wholeJob' };
+/** Between two jobs of Stepwell's own, starting and the last writes count too. */
+const wholeJobs = (...target) => ({ ...atLeast(...target), field: 'wholeJob' });
+const RECORDING = wholeJobs('with --record, 60% of the rate without', 0.6, 'stepwell', 'record');
+const CLUSTER = wholeJobs('through BullMQ and TCP, 85% of run', 0.85, 'stepwell', 'cluster');
+const TRACING = wholeJobs('with tracing, 97% of the rate without', 0.97, 'untraced');
 const NATIVE = 'native-cartpole';
 
 const recorded = (job) => run(job, 'record', ['--record']);
@@ -37,6 +39,7 @@ function pythonContenders(env, sizes, threads = 1) {
       { envs: small[1], threads },
       { envs, workers, threads },
       { envs, workers, mode: 'async' },
+      { envs: small[1], copies: CORES },
       { envs, workers: 2 * CORES, mode: 'async' },
     ]),
     adapter('gymnasium', env, sized(small, { copies: CORES }), {
@@ -93,6 +96,7 @@ function cartpole() {
       adapter('pufferlib', NATIVE, sized([1024, 4096], { copies: CORES }), {
         id: 'pufferlib-per-core',
         name: 'a PufferLib loop on each core',
+        role: 'peer',
         suite: 'peer-pufferlib',
       }),
       ceiling([512, 1024, 2048, 8192]),
