@@ -16,7 +16,7 @@ import { CursorFile, type HostPosition } from './cursor-file.js';
 /** How long a host has to close its environments. */
 const CLOSE_GRACE_MS = 3000;
 /** How long a host that is failing has to say where it is, and exit. */
-const DEATH_GRACE_MS = 500;
+const DEATH_GRACE_MS = 2000;
 
 export class Loss {
   constructor(
