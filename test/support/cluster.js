@@ -1,17 +1,32 @@
 /** A real Redis and real role processes, all on loopback. */
 import { spawn } from 'node:child_process';
+import { randomInt } from 'node:crypto';
+import { createSocket } from 'node:dgram';
 import { once } from 'node:events';
 import { createServer } from 'node:net';
 import { folder, runJob, start, until } from './cli.js';
 
 export const TOKEN = 'test-token';
 
+/**
+ * A port that stays free until its caller uses it, and between a server's restarts. The system hands out none so low,
+ * and the tests' other processes pass it over, since this one holds the UDP port of that number until it ends.
+ */
 export async function freePort() {
-  const server = createServer().listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  const { port } = server.address();
-  await new Promise((resolve) => server.close(resolve));
-  return port;
+  for (;;) {
+    const port = randomInt(20_000, 32_768);
+    const claim = createSocket('udp4').unref();
+    try {
+      await once(claim.bind(port, '127.0.0.1'), 'listening');
+      const server = createServer().listen(port, '127.0.0.1');
+      await once(server, 'listening');
+      await once(server.close(), 'close');
+      return port;
+    } catch (error) {
+      claim.close();
+      if (error.code !== 'EADDRINUSE') throw error;
+    }
+  }
 }
 
 export async function startRedis(port) {
