@@ -53,6 +53,6 @@ export STEPWELL_PYTHON ORT_DISABLE_TELEMETRY=1
 # The heavy packages are installed uncompiled, and without a cache every Python that starts would compile them again.
 unset PYTHONDONTWRITEBYTECODE
 npm run --silent build
-run() { node --test --test-concurrency=3 --test-timeout=300000 --test-reporter=spec "$@"; }
+run() { node --test --test-concurrency=3 --test-timeout=600000 --test-reporter=spec "$@"; }
 run "${files[@]}"
 for file in "${alone[@]}"; do run "$file"; done

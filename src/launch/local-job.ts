@@ -66,7 +66,7 @@ export async function playLocally(
   });
 }
 
-function threadsFor(job: PreparedJob, asked: number | undefined): number {
+export function threadsFor(job: PreparedJob, asked: number | undefined): number {
   const { env, numEnvs = Infinity } = job.settings;
   const episodesEach = asked === undefined && BUILT_IN_NAMES.includes(env) ? BUILT_IN_EPISODES_PER_THREAD : 1;
   // A thread holds only a few policies at once, so each of several is worth a thread.

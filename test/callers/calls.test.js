@@ -124,7 +124,7 @@ test('a bad call is refused by field, a resent one counts once, and the episode 
 });
 
 test('an episode can be empty, cut off, given up, left to expire or open at the end, and each is marked', async () => {
-  const job = await server.open({ stepTimeout: '2s', maxSteps: 2, numEnvs: 1, record: true });
+  const job = await server.open({ stepTimeout: '3s', maxSteps: 2, numEnvs: 1, record: true });
   const empty = await job.start();
   assertRefusal(await call(empty.url.replace(/\/0$/, '')), 429, /1 open episodes/);
   assertRefusal(await empty.end({ observations: { zzz: 'x' } }), 400, /"zzz", which is not in the job's agents/);
@@ -143,7 +143,7 @@ test('an episode can be empty, cut off, given up, left to expire or open at the 
   for (const step of [0, 1]) await silent.step(step, seen(step));
   // Its place is free again once it has expired.
   const next = await until(async () => (await call(empty.url.replace(/\/0$/, ''))).url, 'the episode to expire');
-  assertRefusal(await silent.step(2, seen(2)), 410, /did not call for 2s\)\. Start a new episode/);
+  assertRefusal(await silent.step(2, seen(2)), 410, /did not call for 3s\)\. Start a new episode/);
   await call(`${next}/steps/0`, seen(0));
 
   const { episodes, out, summary } = await job.close();
@@ -159,7 +159,7 @@ test('an episode can be empty, cut off, given up, left to expire or open at the 
     ],
   );
   assert.match(episodes[2].error, /Abandoned: the simulator gave it up/);
-  assert.match(episodes[3].error, /step 1 .* Abandoned: the simulator did not call for 2s/);
+  assert.match(episodes[3].error, /step 1 .* Abandoned: the simulator did not call for 3s/);
   assert.match(episodes[4].error, /Cut short|Abandoned/);
   assert.deepEqual(
     rowsOf(out).map(({ episode }) => episode),

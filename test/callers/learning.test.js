@@ -219,17 +219,23 @@ test('explain tells a slow simulator from a slow forward pass from a slow traini
     const job = await server.open({ policy });
     const stream = await job.learn({ policy });
     const training = keepTraining(stream, trainMs);
-    // A shorter run is given no limit.
-    for (const untilMs = performance.now() + 800; performance.now() < untilMs;) {
-      await play(await job.start(), 12, () => simulatorMs && sleep(simulatorMs));
+    const episode = await job.start();
+    await episode.step(0, seen(0));
+    // The run is timed from its first step, and a short one is given no limit.
+    const untilMs = performance.now() + 1500;
+    let step = 1;
+    for (; step < 12 || performance.now() < untilMs; step++) {
+      if (simulatorMs > 0) await sleep(simulatorMs);
+      assert.equal((await episode.step(step, seen(step))).status, 200);
     }
+    await episode.end({ ...seen(step), terminated: true });
     const { out } = await job.close();
     await training.finally(() => stream.close());
     return (await explain(out)).limit.stage;
   };
-  assert.equal(await limitOf({ simulatorMs: 60 }), 'simulator.step');
+  assert.equal(await limitOf({ simulatorMs: 120 }), 'simulator.step');
   assert.equal(await limitOf({ policy: heavy }), 'inference.forward');
-  assert.equal(await limitOf({ trainMs: 60 }), 'learner.train');
+  assert.equal(await limitOf({ trainMs: 120 }), 'learner.train');
 });
 
 const SURVIVOR = `

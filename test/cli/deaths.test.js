@@ -19,7 +19,7 @@ for (const [name, fault, pattern] of [
   test(`${name} costs only its own episode`, async () => {
     const onStep = `if (seed === 13 && step === 2) { ${fault} }`;
     const cwd = folder({ 'env.mjs': counter({ top, onStep, async: fault.includes('await') }) });
-    const job = '--env ./env.mjs --policy random --episodes 30 --step-timeout 1s';
+    const job = `--env ./env.mjs --policy random --episodes 30 --step-timeout ${pattern.test('timed out') ? 1 : 60}s`;
     const { episodes, summary } = await runJob(job, { cwd, code: 1 });
     const failed = episodes.filter(({ status }) => status === 'failed');
     assert.deepEqual(

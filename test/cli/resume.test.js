@@ -17,7 +17,7 @@ const gated = () =>
       onStep: "await setTimeout(2); while (seed >= 20 && seed < 40 && existsSync('hold')) await setTimeout(20);",
     }),
   });
-const JOB = '--env ./env.mjs --policy random --episodes 40';
+const JOB = '--env ./env.mjs --policy random --episodes 40 --step-timeout 10m';
 const committed = (dir) =>
   (existsSync(join(dir, 'episodes')) ? readdirSync(join(dir, 'episodes')) : []).filter((name) =>
     name.endsWith('.arrow'),

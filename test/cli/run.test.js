@@ -4,6 +4,8 @@ import { join } from 'node:path';
 import { test } from 'node:test';
 import { resultTable } from '../../dist/cli/result.js';
 import { explain, readEpisodes, run } from '../../dist/index.js';
+import { threadsFor } from '../../dist/launch/local-job.js';
+import { prepareJob } from '../../dist/launch/prepare.js';
 import { CARTPOLE_POLICY, folder, runJob, stepwell } from '../support/cli.js';
 import { counter } from '../support/modules.js';
 import { mlp, writeModel } from '../support/onnx.js';
@@ -55,10 +57,11 @@ test('several policies play the same seeds, and twins are played once', async ()
 });
 
 test('a built-in with few episodes gets one thread, unless more are asked for', async () => {
-  for (const [flags, threads] of Object.entries({ '': 1, ' --threads 2': 2 })) {
-    const { out } = await runJob(`--env CartPole-v1 --policy random --episodes 256${flags}`);
-    assert.equal((await explain(out)).workers[0].threads, threads);
-  }
+  const { out } = await runJob('--env CartPole-v1 --policy random --episodes 256');
+  assert.equal((await explain(out)).workers[0].threads, 1);
+  // A run would not show the second, since the first can play all of these before it has started.
+  const job = await prepareJob({ env: 'CartPole-v1', policy: 'random', episodes: 256 });
+  assert.deepEqual([threadsFor(job, undefined), threadsFor(job, 2)], [1, 2]);
 });
 
 test('`episodes` and `export` count the twins of an incomplete run once', async () => {

@@ -12,8 +12,16 @@ import { counter } from '../support/modules.js';
 import { mlp, writeModel } from '../support/onnx.js';
 import { below, named, readSpans } from '../support/spans.js';
 
+const arrivals = folder();
+/** No worker gets anywhere in the first 200 episodes until another has begun on them. */
 const envs = folder({
-  'waits.mjs': counter({ async: true, length: '12', onStep: 'await new Promise((go) => setTimeout(go, 3));' }),
+  'waits.mjs': counter({
+    async: true,
+    length: '12',
+    top: "import { readdirSync, writeFileSync } from 'node:fs'; import { setTimeout } from 'node:timers/promises';",
+    onReset: `if (seed < 200) writeFileSync('${arrivals}/' + process.pid, '');`,
+    onStep: `do await setTimeout(3); while (seed < 200 && step === 0 && readdirSync('${arrivals}').length < 2);`,
+  }),
 });
 let cluster;
 before(async () => (cluster = await Cluster.start({ envs })));
@@ -55,16 +63,8 @@ for (const actions of ['greedy', 'sample']) {
 test('one batch serves two workers', async () => {
   // Wide enough that requests gather while a pass runs.
   const policy = writeModel(join(folder(), 'wide.onnx'), mlp({ sizes: [4, 2048, 2048, 2] }));
-  const { out, summary } = await cluster.submit([
-    '--env',
-    './waits.mjs',
-    '--policy',
-    policy,
-    '--episodes',
-    '200',
-    '--trace',
-    'all',
-  ]);
+  const job = '--env ./waits.mjs --episodes 200 --num-envs 64 --trace all';
+  const { out, summary } = await cluster.submit([...job.split(' '), '--policy', policy]);
   const steps = named(readSpans(out), 'rollout.step');
   const workersByBatch = new Map();
   for (const step of steps) {

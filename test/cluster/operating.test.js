@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { rmSync, writeFileSync } from 'node:fs';
+import { existsSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { after, before, test } from 'node:test';
 import { assertAllowed } from '../../dist/workers/allowed.js';
@@ -8,11 +8,17 @@ import { Cluster, TOKEN } from '../support/cluster.js';
 import { counter } from '../support/modules.js';
 
 const hold = join(folder(), 'hold');
+/** While the file `hold` exists, the first `held` episodes wait, and say so in the file `hold-<held>`. */
 const envs = folder({
   'gated.mjs': counter({
     async: true,
-    top: "import { existsSync } from 'node:fs'; import { setTimeout } from 'node:timers/promises';",
-    onStep: `await setTimeout(2); while (seed < (args.held ?? 30) && existsSync('${hold}')) await setTimeout(20);`,
+    top: "import { existsSync, writeFileSync } from 'node:fs'; import { setTimeout } from 'node:timers/promises';",
+    onStep: `
+      await setTimeout(2);
+      while (seed < (args.held ?? 30) && existsSync('${hold}')) {
+        writeFileSync('${hold}-' + args.held, '');
+        await setTimeout(20);
+      }`,
   }),
 });
 let cluster;
@@ -30,6 +36,13 @@ const post = (settings) =>
     method: 'POST',
     body: JSON.stringify({ settings, policies: [{ name: 'random', hash: 'random' }] }),
   });
+/** Resolves to the id of a job of one shard, once a thread is held in it. */
+async function startHeld(episodes) {
+  const settings = { env: './gated.mjs', episodes, numEnvs: episodes, envArgs: { held: episodes }, stepTimeout: '10m' };
+  const { id } = await (await post(settings)).json();
+  await until(() => existsSync(`${hold}-${episodes}`), 'a step to be held');
+  return id;
+}
 const metric = async (name) => Number(new RegExp(`^${name} (.+)$`, 'm').exec(await (await call('/metrics')).text())[1]);
 
 test('a detached job is listed, watched and fetched', async () => {
@@ -47,7 +60,7 @@ test('a detached job is listed, watched and fetched', async () => {
 
 test('an evaluation overtakes a bulk job that holds every slot, which is then cancelled', async () => {
   writeFileSync(hold, '');
-  const bulk = await (await post({ env: './gated.mjs', episodes: 100_000, numEnvs: 2 })).json();
+  const bulk = await (await post({ env: './gated.mjs', episodes: 100_000, numEnvs: 2, stepTimeout: '10m' })).json();
   await until(async () => (await cluster.get(`jobs/${bulk.id}`)).state === 'running', 'the bulk job');
   const { summary } = await cluster.submit('--priority 1 --env CartPole-v1 --policy random --episodes 10000');
   assert.equal(summary.policies[0].episodes, 10_000);
@@ -57,34 +70,22 @@ test('an evaluation overtakes a bulk job that holds every slot, which is then ca
 
 test('SIGTERM lets a worker finish its shards, and hand back those that it cannot', async () => {
   const revoked = await metric('stepwell_tasks_revoked_total');
-  const { id } = await (await post({ env: './gated.mjs', episodes: 8, numEnvs: 8, envArgs: { held: 8 } })).json();
-  const held = () =>
-    until(
-      async () =>
-        (await cluster.get(`jobs/${id}`)).state === 'running' && (await metric('stepwell_tasks_waiting')) === 0,
-      'claims',
-    );
+  const id = await startHeld(8);
   const [patient] = cluster.workers;
-  await held();
   patient.child.kill('SIGTERM');
   rmSync(hold);
   assert.equal((await patient.done).code, 0);
-  assert.equal((await cluster.get(`jobs/${id}`)).state, 'completed');
+  assert.equal((await cluster.get(`jobs/${id}?waitMs=20000`)).state, 'completed');
   assert.equal(await metric('stepwell_tasks_revoked_total'), revoked);
 
   writeFileSync(hold, '');
   const hasty = await cluster.startWorker(envs, '--drain', '10ms');
-  const second = await (await post({ env: './gated.mjs', episodes: 1, envArgs: { held: 1 } })).json();
-  await until(
-    async () =>
-      (await cluster.get(`jobs/${second.id}`)).state === 'running' && (await metric('stepwell_tasks_waiting')) === 0,
-    'a claim',
-  );
+  const second = await startHeld(1);
   hasty.child.kill('SIGTERM');
   await hasty.done;
-  assert.equal((await cluster.get(`jobs/${second.id}`)).waitingFor, 'a worker');
+  assert.equal((await cluster.get(`jobs/${second}`)).waitingFor, 'a worker');
   assert.equal(await metric('stepwell_tasks_revoked_total'), revoked + 1);
-  await command(`cancel ${second.id}`);
+  await command(`cancel ${second}`);
 });
 
 test('a worker runs only what its operator allowed', async () => {

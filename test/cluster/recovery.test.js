@@ -15,7 +15,7 @@ const gated = counter({
   top: "import { existsSync } from 'node:fs'; import { setTimeout } from 'node:timers/promises';",
   onStep: `await setTimeout(2); while (seed >= 20 && seed < 300 && existsSync('${hold}')) await setTimeout(20);`,
 });
-const JOB = ['--env', './gated.mjs', '--policy', CARTPOLE_POLICY, '--episodes', '300'];
+const JOB = ['--env', './gated.mjs', '--policy', CARTPOLE_POLICY, '--episodes', '300', '--step-timeout', '10m'];
 const LENGTHS = Array.from({ length: 300 }, (_, seed) => 1 + (seed % 4));
 
 let cluster;

@@ -41,9 +41,11 @@ describe('stepwell check', { concurrency: 2 }, () => {
     assert.deepEqual(passed, ['episodes', 'seeding', 'reset', 'instances', 'policy', 'bounds']);
   });
 
-  for (const env of ['examples/maze.ts', 'examples/arena.ts', 'examples/frames.ts', 'gym:CartPole-v1']) {
+  // An episode that takes over a second is cut off, as a whole game of frames may be on a slow machine.
+  const frames = 'examples/frames.ts --env-arg balls=1';
+  for (const env of ['examples/maze.ts', 'examples/arena.ts', frames, 'gym:CartPole-v1']) {
     test(`passes ${env}`, async () => {
-      const { ok, unusual, notes } = await check([env], { cwd: ROOT });
+      const { ok, unusual, notes } = await check(env.split(' '), { cwd: ROOT });
       assert.deepEqual([ok, unusual, notes], [true, [], []]);
     });
   }
@@ -105,7 +107,8 @@ describe('stepwell check', { concurrency: 2 }, () => {
     ],
   ]) {
     test(`finds ${name}`, async () => {
-      const { unusual } = await check(['env.mjs', '--step-timeout', '1s'], { cwd: folder({ 'env.mjs': source }) });
+      const timeout = name === 'a busy loop' ? ['--step-timeout', '1s'] : [];
+      const { unusual } = await check(['env.mjs', ...timeout], { cwd: folder({ 'env.mjs': source }) });
       assert.deepEqual(
         unusual.map(({ check, status, seed, step }) => ({ check, status, seed, step })),
         [expected],

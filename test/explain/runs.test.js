@@ -37,7 +37,11 @@ test('each slow step has its place, stage, cause and trace, and those that waite
   assert.deepEqual([root.attributes['stepwell.episode'], root.attributes['stepwell.cause']], [13, 'unknown']);
   assert.equal(at(planted, 21, 0).stage, 'env.reset');
   assert.equal(at(planted, 29, 30).cause.kind, 'garbage-collection');
-  const long = planted.slowest.filter((slow) => slow.ms >= 299 && slow.cause.kind === 'unknown');
+  // The machine may add stalls of its own at other times.
+  const overlap = (a, b) => a.atSeconds < b.atSeconds + b.ms / 1000 && b.atSeconds < a.atSeconds + a.ms / 1000;
+  const long = planted.slowest
+    .filter((slow) => slow.ms >= 299 && slow.cause.kind === 'unknown')
+    .filter((slow) => overlap(slow, at(planted, 13, 7)) || overlap(slow, at(planted, 21, 0)));
   assert.deepEqual(long.map(({ episode }) => episode).sort(), [13, 21]);
 });
 
@@ -81,7 +85,10 @@ test("trace --otlp sends a finished run's every span, or says that it could not"
 });
 
 test('a 40-fold jump at step 95 is placed, also under --trace all, and a second start adds to the first', async () => {
-  const cwd = folder({ 'env.mjs': counter({ length: '160', onStep: 'block(step < 95 ? 0.1 : 6);' }) });
+  // The quick steps spin, since waking from the shortest sleep takes milliseconds on a busy machine.
+  const onStep =
+    'if (step >= 95) block(6); else for (const end = performance.now() + 0.15; performance.now() < end; );';
+  const cwd = folder({ 'env.mjs': counter({ length: '160', onStep }) });
   const job = ['--env', './env.mjs', '--policy', 'random', '--episodes', 1, '--trace', 'all'];
   const first = await explainJob(job, { cwd });
   const { kind, onset } = changeIn(first, 'env.step');

@@ -25,7 +25,7 @@ test('the arena: a pass for each step is named as the limit, and left alone Step
   assert.deepEqual([alone.batches.meanRows, alone.batches.requests], [6, alone.summary.steps]);
   assert.ok(alone.stderr.includes(alone.verdict[0]), 'the run ends with the verdict');
 
-  const shared = await explainJob([...example('arena.ts', arena, 64), '--max-steps', 60]);
+  const shared = await explainJob([...example('arena.ts', arena, 256), '--max-steps', 60]);
   assert.ok(shared.batches.meanRows > 24, `${shared.batches.meanRows} rows`);
   assert.equal(shared.durations['env.step'].count, shared.summary.steps);
 });

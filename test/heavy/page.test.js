@@ -246,7 +246,8 @@ describe('the live page', () => {
     const tab = await openTab(browser, `${scheduler.url}/#token=${TOKEN}`);
     await until(async () => (await stream.next()) && section(tab.page, 'Time by stage').isVisible(), 'timings');
     await stream.close();
-    assert.match(await tab.page.locator('header').innerText(), /steps\s+[1-9][^]*fragment\s+4 × 50/);
+    const figures = /steps\s+[1-9][^]*fragment\s+4 × 50/;
+    await until(async () => figures.test(await tab.page.locator('header').innerText()), 'the steps to be counted');
     assert.equal(await section(tab.page, 'Results').count(), 0);
     await assertClean(tab);
   });

@@ -15,12 +15,12 @@ async function train(...flags) {
 
 describe('the PPO example', { concurrency: 2 }, () => {
   test('trains CartPole to a mean of 475', async () => {
-    const { meanReturn } = await train('--total-steps=600000');
+    const { meanReturn } = await train();
     assert.ok(meanReturn >= 475, `${meanReturn}`);
   });
 
   test('trains gym:Pendulum-v1 to a mean of -250', async () => {
-    const { meanReturn } = await train('--env=gym:Pendulum-v1', '--gamma=0.9', '--target=-250', '--total-steps=600000');
+    const { meanReturn } = await train('--env=gym:Pendulum-v1', '--gamma=0.9', '--target=-250');
     assert.ok(meanReturn >= -250, `${meanReturn}`);
   });
 });

@@ -62,7 +62,8 @@ describe('a fault in a Python environment', { concurrency: 3 }, () => {
   ]) {
     test(`${fault} is blamed on its slot alone`, async (t) => {
       const args = { fault, seed: 1, at: 1, seconds: 600 };
-      const group = await begin(t, COUNTER, [0, 1, 2], args, { timeoutsMs: { step: 1000 } });
+      const timeoutsMs = { step: ['sleep', 'spin'].includes(fault) ? 1000 : 60_000 };
+      const group = await begin(t, COUNTER, [0, 1, 2], args, { timeoutsMs });
       await group.step();
       await group.step();
       assert.deepEqual(kinds(group), ['bystander', 'fatal', 'bystander']);

@@ -46,14 +46,17 @@ test('a device that is unknown or missing is bad input that names the missing pi
 test('a slow load does not hold up a policy that is being served', async (t) => {
   const bench = workbench(t);
   const { client, policy } = await bench.serve(times(2), { lanes: 1 });
-  const slow = await bench.add(counter({ extra: 5000 }));
+  const slow = await bench.add(counter({ extra: 10_000 }));
   await ask(client, policy, [1, 2, 3]);
   let loaded;
+  const askedMs = performance.now();
   void client.load(slow, 'cpu').then((served) => (loaded = served));
-  let longestMs = 0;
-  while (!loaded) longestMs = Math.max(longestMs, (await ask(client, policy, [1, 2, 3])).batch.queueMs);
-  const { durationMs } = loaded.load.find(({ name }) => name === 'verify');
-  assert.ok(longestMs < durationMs / 2, `a request waited ${longestMs} ms of ${durationMs}`);
+  const answeredMs = [];
+  while (!loaded) answeredMs.push((await ask(client, policy, [1, 2, 3])).receivedMs - askedMs);
+  const { startMs, durationMs } = loaded.load.find(({ name }) => name === 'verify');
+  // One answer may have been on its way already.
+  const meanwhile = answeredMs.filter((ms) => ms > startMs && ms < startMs + durationMs).length;
+  assert.ok(meanwhile > 1, `${meanwhile} requests were answered in the ${durationMs} ms of the load's checks`);
 });
 
 test('a busy policy does not starve another on its lane', async (t) => {

@@ -214,7 +214,7 @@ test('an evaluation runs while a stream holds every thread, and a lost worker co
     rounds.find(({ attributes }) => attributes['stepwell.round'] === 0).children.map(({ name }) => name),
     ['stream.collect', 'learner.train', 'policy.publish'],
   );
-  assert.ok(!readdirSync(join(cluster.data, 'policies')).some((name) => name.startsWith('.')));
+  await until(() => !readdirSync(join(cluster.data, 'policies')).some((name) => name.startsWith('.')), 'drafts to go');
 });
 
 test('with no scheduler, the stream starts a server of its own', async () => {

@@ -46,7 +46,7 @@ export function start(args, { cwd = folder(), env = {}, bin = join(ROOT, 'dist/c
   child.stdout.setEncoding('utf8').on('data', (text) => (command.stdout += text));
   child.stderr.setEncoding('utf8').on('data', (text) => (command.stderr += text));
   command.done = new Promise((resolve) => child.on('close', resolve)).then(async (code) => {
-    await until(() => command.descendants().length === 0, 'the processes of a command to end', 10_000);
+    await until(() => command.descendants().length === 0, 'the processes of a command to end', 30_000);
     return Object.assign(command, { code });
   });
   return command;

@@ -27,18 +27,21 @@ before(async () => {
   const source = counter({ top, length: '1e6', onStep: 'block(ms);' });
   cluster = await Cluster.start({ workers: 1, envs: folder({ 'env.mjs': source, ms: '5' }) });
   await cluster.startWorker(folder({ 'env.mjs': source, ms: '25' }));
-  const job = ['--env', './env.mjs', '--policy', 'random', '--episodes', '2', '--num-envs', '1'];
+  // A worker takes two of these at most, so some are left for the other however late it asks.
+  const job = ['--env', './env.mjs', '--policy', 'random', '--episodes', '8', '--num-envs', '1'];
   const { stdout, stderr } = await command('submit', ...job, '--detach', '--json');
   ({ id } = JSON.parse(stdout || assert.fail(stderr)));
 });
 after(() => cluster?.stop());
 
 test('a live job is explained, with its straggler', async () => {
-  await until(async () => (await cluster.get(`jobs/${id}/explain`)).workers[0]?.straggler, 'a straggler');
+  const isSlow = ({ id }) => id.includes(`-${cluster.workers[1].child.pid}-`);
+  const straggles = (worker) => isSlow(worker) && worker.straggler?.stage === 'env.step';
+  await until(async () => (await cluster.get(`jobs/${id}/explain`)).workers.some(straggles), 'the straggler');
   const { status, limit, workers } = JSON.parse((await command('explain', id, '--json')).stdout);
   assert.deepEqual([status, limit.stage], ['running', 'env.step']);
   assert.deepEqual(
-    workers.map(({ id, straggler }) => [id.includes(`-${cluster.workers[1].child.pid}-`), straggler?.stage]),
+    workers.map((worker) => [isSlow(worker), worker.straggler?.stage]),
     [
       [true, 'env.step'],
       [false, undefined],
@@ -47,9 +50,9 @@ test('a live job is explained, with its straggler', async () => {
 });
 
 test('trace --for keeps every step of one episode, which can then be drawn', async () => {
-  const steps = await capture(id, '--for', '2s', '--episode', '1');
+  const steps = await capture('--for', '3s', '--episode', '0');
   const numbers = steps.map(({ attributes }) => attributes['stepwell.step']);
-  assert.deepEqual([...new Set(steps.map(({ attributes }) => attributes['stepwell.episode']))], [1]);
+  assert.deepEqual([...new Set(steps.map(({ attributes }) => attributes['stepwell.episode']))], [0]);
   assert.deepEqual(
     numbers,
     numbers.map((_, index) => numbers[0] + index),
@@ -58,7 +61,8 @@ test('trace --for keeps every step of one episode, which can then be drawn', asy
 });
 
 test('a budget is shared between the threads of the cluster, and never passed', async () => {
-  const steps = await capture('--for', '2s', '--budget', '10');
+  // The capture of a named job ends as soon as its budget is spent.
+  const steps = await capture(id, '--for', '60s', '--budget', '10');
   assert.equal(steps.length, 10);
   assert.equal(new Set(steps.map(({ attributes }) => attributes['stepwell.worker.id'])).size, 2);
   assertRefused(await command('trace', 'job-none', '--for', '1s'), /No job job-none is running/);
