@@ -57,7 +57,8 @@ test('the creep: a doubling is a drift, put down to the part that grew', async (
 });
 
 test('the creep: passes that grow slower through a run are a drift, put down to their rows', async () => {
-  const explained = await explainJob(example('situations/crowd.ts', crowd, 1));
+  // Starting with few agents makes the rise large beside a noisy machine's own.
+  const explained = await explainJob([...example('situations/crowd.ts', crowd, 1), '--env-arg', 'first=8']);
   const { kind, cause, factor } = changeIn(explained, 'inference.forward');
   assert.deepEqual([kind, cause.kind], ['drift', 'larger-batch']);
   assert.ok(factor >= 1.5 && explained.batches.maxRows === 160);
