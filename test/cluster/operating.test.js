@@ -8,7 +8,7 @@ import { Cluster, TOKEN } from '../support/cluster.js';
 import { counter } from '../support/modules.js';
 
 const hold = join(folder(), 'hold');
-/** While the file `hold` exists, the first `held` episodes wait, and say so in the file `hold-<held>`. */
+/** While the file `hold` exists, the first `held` episodes wait, and say so in the files `hold-<held>-<seed>`. */
 const envs = folder({
   'gated.mjs': counter({
     async: true,
@@ -16,7 +16,7 @@ const envs = folder({
     onStep: `
       await setTimeout(2);
       while (seed < (args.held ?? 30) && existsSync('${hold}')) {
-        writeFileSync('${hold}-' + args.held, '');
+        writeFileSync('${hold}-' + args.held + '-' + seed, '');
         await setTimeout(20);
       }`,
   }),
@@ -36,11 +36,13 @@ const post = (settings) =>
     method: 'POST',
     body: JSON.stringify({ settings, policies: [{ name: 'random', hash: 'random' }] }),
   });
-/** Resolves to the id of a job of one shard, once a thread is held in it. */
+/** Resolves to the id of a job once all its episodes are held, and so all its shards are on threads. */
 async function startHeld(episodes) {
-  const settings = { env: './gated.mjs', episodes, numEnvs: episodes, envArgs: { held: episodes }, stepTimeout: '10m' };
+  const settings = { env: './gated.mjs', episodes, numEnvs: 64, envArgs: { held: episodes }, stepTimeout: '10m' };
   const { id } = await (await post(settings)).json();
-  await until(() => existsSync(`${hold}-${episodes}`), 'a step to be held');
+  for (let seed = 0; seed < episodes; seed++) {
+    await until(() => existsSync(`${hold}-${episodes}-${seed}`), `episode ${seed} to be held`);
+  }
   return id;
 }
 const metric = async (name) => Number(new RegExp(`^${name} (.+)$`, 'm').exec(await (await call('/metrics')).text())[1]);
@@ -107,7 +109,7 @@ test('a worker runs only what its operator allowed', async () => {
 });
 
 test('a job goes to the workers that may run it, whichever is asked first', async () => {
-  rmSync(hold);
+  rmSync(hold, { force: true });
   await cluster.startWorker();
   for (let job = 0; job < 4; job++) {
     const { id } = await (await post({ env: './gated.mjs', episodes: 2 })).json();
