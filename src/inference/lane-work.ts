@@ -1,3 +1,4 @@
+import { Turns } from '../core/promises.js';
 import { runBatch } from './batch.js';
 import type { LaneCall } from './lane-calls.js';
 import { Runner } from './runner.js';
@@ -8,11 +9,10 @@ import { Witness } from './witness.js';
 export class LaneWork {
   readonly #runners = new Map<string, Runner>();
   readonly #witness = new Witness();
-  #previous: Promise<unknown> = Promise.resolve();
+  readonly #turns = new Turns();
 
   perform(call: LaneCall): Promise<unknown> {
-    const perform = (): Promise<unknown> => this.#perform(call);
-    return (this.#previous = this.#previous.then(perform, perform));
+    return this.#turns.take(() => this.#perform(call));
   }
 
   async #perform({ name, order }: LaneCall): Promise<unknown> {

@@ -5,8 +5,8 @@ import type { EnvSource, Isolation } from '../envs/contract.js';
 /** The CPU time that a group's step costs whatever its size: its request, its turn on a lane, and waking each of them. */
 export const REQUEST_MS = 0.5;
 /**
- * A group whose step takes this long grows no further. On its own thread a larger one would fall out of the cache, which
- * a host's environments are too slow to notice.
+ * A group whose step takes this long grows no further. A larger one would fall out of the cache, which in a host costs
+ * less than the requests that it saves.
  */
 const GROUP_STEP_MS = { inThread: 2, hosted: 10 };
 /** Above this an environment gets a group of its own, so that it holds up no other. */

@@ -33,9 +33,10 @@ class SingleGroup(SlotGroup):
             return False
         env = self.envs[slot]
         self._tallies[slot] = tally_of(env)
-        keep_loaded(layers_of(env)[-1])
+        layers = layers_of(env)
+        keep_loaded(layers[-1])
         self._stepped[slot], self._limits[slot] = peel(env)
-        maskers = (getattr(layer, "action_masks", None) for layer in layers_of(env))
+        maskers = (getattr(layer, "action_masks", None) for layer in layers)
         self._maskers[slot] = next(filter(callable, maskers), None)
         self._has_maskers |= self._maskers[slot] is not None
         return True
