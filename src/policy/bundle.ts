@@ -70,7 +70,11 @@ export function packBundle(bundle: Bundle): Readable {
 async function* chunksOf({ sidecar, files }: Omit<Bundle, 'hash'>): AsyncGenerator<Buffer> {
   yield encodeManifest([{ name: SIDECAR_FILE, bytes: Buffer.byteLength(sidecar) }, ...files]);
   yield Buffer.from(sidecar);
-  for (const { path } of files) yield* createReadStream(path, { highWaterMark: CHUNK_BYTES });
+  for (const { path, bytes } of files) {
+    // Setting up a stream takes longer than reading a small model.
+    if (bytes <= CHUNK_BYTES) yield await readFile(path);
+    else yield* createReadStream(path, { highWaterMark: CHUNK_BYTES });
+  }
 }
 
 async function sizeOfFile(path: string, what: string, fix: string): Promise<number> {

@@ -1,44 +1,70 @@
 /** The ONNX file format, as far as Stepwell reads it. Fields left out of the schema pass through unchanged. */
-import protobuf from 'protobufjs';
 import { DTYPES, type DType } from '../core/tensors.js';
+import { Messages, type Schema } from './messages.js';
 
 /** Every message that can hold a tensor is listed, so that no reference to an external file goes unseen. */
-const SCHEMA = `
-  syntax = "proto2";
-  message Model {
-    optional int64 irVersion = 1; optional string producerName = 2; optional Graph graph = 7;
-    repeated Opset opsetImport = 8; repeated Entry metadataProps = 14; repeated Training trainingInfo = 20;
-    repeated Function functions = 25;
-  }
-  message Opset { optional string domain = 1; optional int64 version = 2; }
-  message Entry { optional string key = 1; optional string value = 2; }
-  message Training { optional Graph initialization = 1; optional Graph algorithm = 2; }
-  message Function { optional string name = 1; repeated Node node = 7; repeated Attribute attributeProto = 11; }
-  message Graph {
-    repeated Node node = 1; optional string name = 2; repeated Tensor initializer = 5; repeated Value input = 11;
-    repeated Value output = 12; repeated Value valueInfo = 13; repeated Sparse sparseInitializer = 15;
-  }
-  message Node {
-    repeated string input = 1; repeated string output = 2; optional string name = 3; optional string opType = 4;
-    repeated Attribute attribute = 5; optional string domain = 7;
-  }
-  message Attribute {
-    optional string name = 1; optional float f = 2; optional int64 i = 3; optional bytes s = 4; optional Tensor t = 5;
-    optional Graph g = 6; repeated int64 ints = 8; repeated Tensor tensors = 10; repeated Graph graphs = 11;
-    optional int32 type = 20; optional Sparse sparseTensor = 22; repeated Sparse sparseTensors = 23;
-  }
-  message Tensor {
-    repeated int64 dims = 1; optional int32 dataType = 2; optional bytes floatData = 4;
-    repeated int64 int64Data = 7 [packed = true]; optional string name = 8; optional bytes rawData = 9;
-    repeated Entry externalData = 13; optional int32 dataLocation = 14;
-  }
-  message Sparse { optional Tensor values = 1; optional Tensor indices = 2; }
-  message Value { optional string name = 1; optional Type type = 2; }
-  message Type { optional TensorType tensorType = 1; }
-  message TensorType { optional int32 elemType = 1; optional Shape shape = 2; }
-  message Shape { repeated Dim dim = 1; }
-  message Dim { optional int64 dimValue = 1; optional string dimParam = 2; }
-`;
+const SCHEMA: Schema = {
+  Model: {
+    1: ['irVersion', 'int64'],
+    2: ['producerName', 'string'],
+    7: ['graph', 'Graph'],
+    8: ['opsetImport', 'Opset', 'list'],
+    14: ['metadataProps', 'Entry', 'list'],
+    20: ['trainingInfo', 'Training', 'list'],
+    25: ['functions', 'Function', 'list'],
+  },
+  Opset: { 1: ['domain', 'string'], 2: ['version', 'int64'] },
+  Entry: { 1: ['key', 'string'], 2: ['value', 'string'] },
+  Training: { 1: ['initialization', 'Graph'], 2: ['algorithm', 'Graph'] },
+  Function: { 1: ['name', 'string'], 7: ['node', 'Node', 'list'], 11: ['attributeProto', 'Attribute', 'list'] },
+  Graph: {
+    1: ['node', 'Node', 'list'],
+    2: ['name', 'string'],
+    5: ['initializer', 'Tensor', 'list'],
+    11: ['input', 'Value', 'list'],
+    12: ['output', 'Value', 'list'],
+    13: ['valueInfo', 'Value', 'list'],
+    15: ['sparseInitializer', 'Sparse', 'list'],
+  },
+  Node: {
+    1: ['input', 'string', 'list'],
+    2: ['output', 'string', 'list'],
+    3: ['name', 'string'],
+    4: ['opType', 'string'],
+    5: ['attribute', 'Attribute', 'list'],
+    7: ['domain', 'string'],
+  },
+  Attribute: {
+    1: ['name', 'string'],
+    2: ['f', 'float'],
+    3: ['i', 'int64'],
+    4: ['s', 'bytes'],
+    5: ['t', 'Tensor'],
+    6: ['g', 'Graph'],
+    8: ['ints', 'int64', 'list'],
+    10: ['tensors', 'Tensor', 'list'],
+    11: ['graphs', 'Graph', 'list'],
+    20: ['type', 'int32'],
+    22: ['sparseTensor', 'Sparse'],
+    23: ['sparseTensors', 'Sparse', 'list'],
+  },
+  Tensor: {
+    1: ['dims', 'int64', 'list'],
+    2: ['dataType', 'int32'],
+    4: ['floatData', 'bytes'],
+    7: ['int64Data', 'int64', 'list'],
+    8: ['name', 'string'],
+    9: ['rawData', 'bytes'],
+    13: ['externalData', 'Entry', 'list'],
+    14: ['dataLocation', 'int32'],
+  },
+  Sparse: { 1: ['values', 'Tensor'], 2: ['indices', 'Tensor'] },
+  Value: { 1: ['name', 'string'], 2: ['type', 'Type'] },
+  Type: { 1: ['tensorType', 'TensorType'] },
+  TensorType: { 1: ['elemType', 'int32'], 2: ['shape', 'Shape'] },
+  Shape: { 1: ['dim', 'Dim', 'list'] },
+  Dim: { 1: ['dimValue', 'int64'], 2: ['dimParam', 'string'] },
+};
 
 /** Read one with `Number()`. */
 type Int64 = number | { toString(): string };
@@ -130,20 +156,18 @@ export const ATTRIBUTE_TYPES = { float: 1, int: 2, string: 3, tensor: 4, graph: 
 /** A `dataLocation` that says the values are in another file. */
 export const EXTERNAL = 1;
 
-const modelType = protobuf.parse(SCHEMA).root.lookupType('Model');
+const messages = new Messages(SCHEMA);
 
 /** Weights are views of `bytes`, not copies. Throws when `bytes` are not a whole model. */
 export function decodeModel(bytes: Uint8Array): OnnxModel {
-  const reader = protobuf.Reader.create(bytes);
-  reader.discardUnknown = false;
-  const model = modelType.decode(reader) as unknown as OnnxModel;
+  const model = messages.decode('Model', bytes) as OnnxModel;
   // A file cut off between two fields still decodes, but the operator sets come after the graph.
   if (!model.graph || model.opsetImport.length === 0) throw new Error('it has no graph, or no operator set');
   return model;
 }
 
 export function encodeModel(model: Partial<OnnxModel>): Uint8Array {
-  return modelType.encode(model).finish();
+  return messages.encode('Model', model);
 }
 
 export function subgraphsOf({ attribute }: Pick<Node, 'attribute'>): Graph[] {
