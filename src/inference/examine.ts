@@ -62,13 +62,17 @@ export async function examine(
   const names = model.outputs.map(({ name }) => name);
   const single = await sessions.of(model.single, 'cpu');
   const batched = model.batched && (await sessions.of(model.batched, 'cpu').catch(causeOf));
-  const [reference, verdict] = await timed(timings, 'verify', async (): Promise<[Reference | undefined, Verdict]> => {
+  const [reference, verdict] = await timed(timings, 'verify', (): [Reference | undefined, Verdict] => {
     const oneAtATime = (reason: string | undefined): Verdict => ({ batching: 'single', reason });
-    const found = await referenceOf(single, specs, names, steady, bytes).catch(causeOf);
-    if (typeof found === 'string') return [undefined, oneAtATime(`it fails on trial inputs (${found})`)];
+    let found: Reference;
+    try {
+      found = referenceOf(single, specs, names, steady, bytes);
+    } catch (error) {
+      return [undefined, oneAtATime(`it fails on trial inputs (${causeOf(error)})`)];
+    }
     if (typeof batched === 'string')
       return [found, oneAtATime(`its graph does not load with several rows (${batched})`)];
-    return [found, batched ? await probe(batched, found) : oneAtATime(model.unbatchable)];
+    return [found, batched ? probe(batched, found) : oneAtATime(model.unbatchable)];
   });
   const plan = planFor(model, device, verdict);
   const session = await sessions.of(graphFor(model, plan.batching), device);

@@ -29,11 +29,11 @@ export class LaneWork {
         return loaded;
       }
       case 'release':
-        await this.#runners.get(order)?.release();
+        this.#runners.get(order)?.release();
         return void this.#runners.delete(order);
       case 'close':
         this.#witness.close();
-        for (const runner of this.#runners.values()) await runner.release();
+        for (const runner of this.#runners.values()) runner.release();
     }
   }
 }

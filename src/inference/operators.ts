@@ -55,14 +55,14 @@ export async function timeOperators(model: Model, rows: number, device: string, 
   let session: Session | undefined;
   try {
     session = await Session.open(graph, { device, profileTo: join(dir, 'profile') });
-    for (let pass = 0; pass < WARM_UP_PASSES; pass++) await session.run(inputs, outputs);
+    for (let pass = 0; pass < WARM_UP_PASSES; pass++) session.run(inputs, outputs);
     const untilMs = performance.now() + ENOUGH.ms;
-    for (let pass = 0; pass < ENOUGH.passes && performance.now() < untilMs; pass++) await session.run(inputs, outputs);
+    for (let pass = 0; pass < ENOUGH.passes && performance.now() < untilMs; pass++) session.run(inputs, outputs);
     session.endProfiling();
   } catch (error) {
     throw new InputError(`The policy does not run on ${rows} made-up rows (${causeOf(error)}). Try --rows 1.`);
   } finally {
-    await session?.release();
+    session?.release();
   }
   const [file] = await readdir(dir);
   return summarise(JSON.parse(await readFile(join(dir, file!), 'utf8')) as ProfileEvent[]);

@@ -27,7 +27,7 @@ export class Passes {
   }
 
   /** Gives the outputs in one piece for each pass. All calls must have inputs of the same shapes, in the same order. */
-  async run(pieces: readonly Rows[], outputs: readonly string[]): Promise<Rows[]> {
+  run(pieces: readonly Rows[], outputs: readonly string[]): Rows[] {
     const reader = new RowReader(pieces);
     const results: Rows[] = [];
     const { inputTypes } = this.session;
@@ -38,7 +38,7 @@ export class Passes {
       const inputs = (typed && size === count && reader.view(count)) || this.#gather(reader, pieces[0]!, count, size);
       let result: Rows;
       try {
-        result = await this.session.run(inputs, outputs);
+        result = this.session.run(inputs, outputs);
       } catch (error) {
         if (!isOutOfMemory(messageOf(error)) || !this.#shrinkFrom(size)) throw error;
         return this.run(pieces, outputs);

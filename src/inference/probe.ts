@@ -33,8 +33,8 @@ export interface Verdict {
 }
 
 /** Runs for all outputs, so that each one's shape is checked, and gives those that can be compared. */
-export async function outputsOf(passes: Passes, inputs: Rows, { names, steady }: Reference): Promise<Rows> {
-  return only(steady, joinRows(await passes.run([inputs], names)));
+export function outputsOf(passes: Passes, inputs: Rows, { names, steady }: Reference): Rows {
+  return only(steady, joinRows(passes.run([inputs], names)));
 }
 
 function only(names: readonly string[], { count, tensors }: Rows): Rows {
@@ -42,13 +42,13 @@ function only(names: readonly string[], { count, tensors }: Rows): Rows {
 }
 
 /** @throws what the model throws, when it fails on every kind of input. */
-export async function referenceOf(
+export function referenceOf(
   single: Session,
   specs: readonly TensorSpec[],
   names: readonly string[],
   steady: readonly string[],
   modelBytes: number,
-): Promise<Reference> {
+): Reference {
   const rowBytes = specs.reduce((sum, spec) => sum + byteLengthOf(spec), 0);
   const count = modelBytes > 2 ** 24 ? 23 : modelBytes > 2 ** 21 || rowBytes > 2 ** 13 ? 47 : 95;
   const passes = new Passes(single, 'single', 1);
@@ -57,7 +57,7 @@ export async function referenceOf(
   for (const kind of SAMPLE_KINDS) {
     const inputs = sampleRows(specs, count, kind);
     try {
-      const all = joinRows(await passes.run([inputs], names));
+      const all = joinRows(passes.run([inputs], names));
       const outputs = only(steady, all);
       const shapes = all.tensors.map(({ shape }) => shape.slice(1));
       const reference = { inputs, names, steady, outputs, shapes, tolerance: hasFullPrecision(outputs) ? 1e-3 : 2e-2 };
@@ -73,24 +73,24 @@ export async function referenceOf(
 }
 
 /** Compares a graph with a free row axis, on one thread of the CPU, with the original and with itself. */
-export async function probe(batched: Session, reference: Reference): Promise<Verdict> {
+export function probe(batched: Session, reference: Reference): Verdict {
   const { inputs } = reference;
-  const run = (batching: Plan['batching'], passRows: number): Promise<Rows> =>
+  const run = (batching: Plan['batching'], passRows: number): Rows =>
     outputsOf(new Passes(batched, batching, passRows), inputs, reference);
-  const isSteady = async (batching: 'free' | 'padded', whole: Rows): Promise<boolean> => {
-    for (const passRows of TRIAL_ROWS[batching]) if (!areIdentical(await run(batching, passRows), whole)) return false;
+  const isSteady = (batching: 'free' | 'padded', whole: Rows): boolean => {
+    for (const passRows of TRIAL_ROWS[batching]) if (!areIdentical(run(batching, passRows), whole)) return false;
     return true;
   };
   if (reference.steady.length === 0) {
     return { batching: 'single', reason: 'all its outputs are random, so nothing can show that its rows stay apart' };
   }
   try {
-    const whole = await run('free', inputs.count);
+    const whole = run('free', inputs.count);
     const differing = differingOutput(whole, reference.outputs, reference.tolerance);
     if (differing) return { batching: 'single', reason: `its output "${differing}" changes when rows share a pass` };
     // An action index hides the rounding that went into it until two actions nearly tie, so padding is the safe choice.
-    if (hasFullPrecision(whole) && (await isSteady('free', whole))) return { batching: 'free' };
-    if (await isSteady('padded', await run('padded', inputs.count))) return { batching: 'padded' };
+    if (hasFullPrecision(whole) && isSteady('free', whole)) return { batching: 'free' };
+    if (isSteady('padded', run('padded', inputs.count))) return { batching: 'padded' };
     return { batching: 'single', reason: "a row's outputs change slightly with the other rows of its pass" };
   } catch (error) {
     return { batching: 'single', reason: `it fails on several rows at once (${causeOf(error)})` };
@@ -98,18 +98,18 @@ export async function probe(batched: Session, reference: Reference): Promise<Ver
 }
 
 /** Whether `other` can stand in for `session`. How work is split between threads changes with the size of a pass. */
-export async function givesSameBits(
+export function givesSameBits(
   other: Session,
   session: Session,
   { batching, passRows }: Plan,
   reference: Reference,
-): Promise<boolean> {
+): boolean {
   const { inputs } = reference;
-  const run = (on: Session, count: number): Promise<Rows> =>
+  const run = (on: Session, count: number): Rows =>
     outputsOf(new Passes(on, batching, passRows), repeatRows(inputs, count), reference);
-  const expected = await run(session, inputs.count);
+  const expected = run(session, inputs.count);
   for (const count of [1, 3, inputs.count, passRows]) {
-    if (!areIdentical(await run(other, count), repeatRows(expected, count))) return false;
+    if (!areIdentical(run(other, count), repeatRows(expected, count))) return false;
   }
   return true;
 }

@@ -43,35 +43,38 @@ export class Runner {
       const outputs = description.outputs.map((output, i) => ({ ...output, shape: plan.shapes?.[i] ?? output.shape }));
       return { description: { ...description, outputs }, plan, structure, timings, warnings: this.#warnings };
     } catch (error) {
-      await this.release();
+      this.release();
       throw error;
     }
   }
 
+  /** What `passesFor` has given before, without the wait for a promise. */
+  knownPassesFor(inputs: readonly Tensor[], outputs: readonly string[]): Passes | undefined {
+    if (!this.#whole) return this.#byShape.get(shapeKeyOf(inputs));
+    return outputs.length === this.model.outputs.length ? this.#whole.passes : this.#byOutputs.get(outputs.join('\n'));
+  }
+
   /** `inputs` are in the model's order. A shape that the model left open is examined when it is first seen. */
   async passesFor(inputs: readonly Tensor[], outputs: readonly string[]): Promise<Passes> {
+    const known = this.knownPassesFor(inputs, outputs);
+    if (known) return known;
     if (this.#whole) {
-      if (outputs.length === this.model.outputs.length) return this.#whole.passes;
-      const key = outputs.join('\n');
-      if (!this.#byOutputs.has(key)) this.#byOutputs.set(key, await this.#narrowed(outputs));
-      return this.#byOutputs.get(key)!;
+      const narrowed = await this.#narrowed(outputs);
+      this.#byOutputs.set(outputs.join('\n'), narrowed);
+      return narrowed;
     }
     const specs = inputs.map(({ shape }, i) => ({ ...this.model.inputs[i]!, shape: shape.slice(1) }));
-    const key = specs.map(({ shape }) => shape.join()).join(' ');
-    let passes = this.#byShape.get(key);
-    if (!passes) {
-      this.#sessions.timings.length = 0;
-      const { session, plan } = await examine(this.model, specs, this.order, this.#sessions);
-      passes = new Passes(session, plan.batching, plan.passRows);
-      passes.notes.push(...plan.notes);
-      if (this.#byShape.size >= MAX_SHAPES) this.#byShape.clear();
-      this.#byShape.set(key, passes);
-    }
+    this.#sessions.timings.length = 0;
+    const { session, plan } = await examine(this.model, specs, this.order, this.#sessions);
+    const passes = new Passes(session, plan.batching, plan.passRows);
+    passes.notes.push(...plan.notes);
+    if (this.#byShape.size >= MAX_SHAPES) this.#byShape.clear();
+    this.#byShape.set(shapeKeyOf(inputs), passes);
     return passes;
   }
 
-  release(): Promise<void> {
-    return this.#sessions.release();
+  release(): void {
+    this.#sessions.release();
   }
 
   async #prepare(known: Plan | undefined): Promise<Plan> {
@@ -93,7 +96,7 @@ export class Runner {
     if (known) return this.#reopen('create', graphFor(model, known.batching), known);
 
     const findings = await examine(model, model.inputs, order, this.#sessions);
-    await this.#sessions.release(findings.session);
+    this.#sessions.release(findings.session);
     const graph = graphFor(model, findings.plan.batching);
     const best =
       (cache && (await this.#save(cache, graph, findings))) ?? (await this.#withThreads(graph, findings)) ?? findings;
@@ -102,7 +105,7 @@ export class Runner {
   }
 
   async #serve(session: Session, { batching, passRows }: Plan): Promise<Passes> {
-    await this.#sessions.release(session);
+    this.#sessions.release(session);
     this.#whole = { passes: new Passes(session, batching, passRows), passRows };
     // TensorRT builds its engine again for a pass that is larger than any before.
     if (kindOf(session.device) === 'tensorrt') await this.#warmUp(this.#whole.passes, passRows);
@@ -121,7 +124,7 @@ export class Runner {
     const narrow = new Passes(await this.#sessions.create('create', graph, { device }), whole.batching, passRows);
     const rows = [sampleRows(this.model.inputs, PAD_ROWS, 'positive')];
     try {
-      const same = areIdentical(joinRows(await narrow.run(rows, outputs)), joinRows(await whole.run(rows, outputs)));
+      const same = areIdentical(joinRows(narrow.run(rows, outputs)), joinRows(whole.run(rows, outputs)));
       return same ? narrow : whole;
     } catch {
       // A model that fails on these rows may well run on real ones.
@@ -144,7 +147,7 @@ export class Runner {
     const names = this.model.outputs.map(({ name }) => name);
     const rows = repeatRows(sampleRows(this.model.inputs, 1, 'binary'), count);
     // A model that fails on these rows may well run on real ones.
-    await timed(this.#sessions.timings, 'warm-up', () => passes.run([rows], names).catch(() => undefined));
+    await timed(this.#sessions.timings, 'warm-up', () => passes.run([rows], names)).catch(() => undefined);
   }
 
   /** Caches the optimised model and changes to that copy. A cache that fails only makes the next load slower. */
@@ -153,7 +156,7 @@ export class Runner {
     try {
       await cache.write(async (saveAs) => {
         await this.#sessions.create('write cache', graph, { device: 'cpu', saveAs });
-        await this.#sessions.release(findings.session);
+        this.#sessions.release(findings.session);
         copy = (await this.#withThreads(saveAs, findings)) ?? (await this.#ifSame(saveAs, 1, findings));
         if (!copy) throw new Error('its copy could not be shown to give the same results');
         return copy.plan;
@@ -181,6 +184,10 @@ export class Runner {
     );
     return same ? { session, plan: { ...plan, threads }, reference } : undefined;
   }
+}
+
+function shapeKeyOf(inputs: readonly Tensor[]): string {
+  return inputs.map(({ shape }) => shape.slice(1).join()).join(' ');
 }
 
 /** Integer constants stay in, as they hold shapes and axes. */

@@ -1,6 +1,10 @@
-/** The only file that touches ONNX Runtime. */
+/**
+ * The only file that touches ONNX Runtime. It calls the package's native binding, whose public wrapper would put off
+ * each pass, which blocks its thread anyway, until the next turn of the event loop.
+ */
 import type * as Runtime from 'onnxruntime-node';
 import type { InferenceSession, Tensor as RuntimeTensor } from 'onnxruntime-node';
+import type * as Native from 'onnxruntime-node/dist/binding.js';
 import { messageOf } from '../core/errors.js';
 import { require } from '../core/require.js';
 import type { DType, Tensor, TensorArray } from '../core/tensors.js';
@@ -9,18 +13,49 @@ import { ELEMENT_TYPES, encodeModel } from '../policy/onnx.js';
 import { missingDeviceError } from './devices.js';
 import type { Rows } from './rows.js';
 
-const ort = require('onnxruntime-node') as typeof Runtime;
-// Its errors reach the user as exceptions. Logged as well, they would be printed once for every row that fails.
-ort.env.logLevel = 'fatal';
+export const RUNTIME_VERSION = (require('onnxruntime-node/package.json') as { version: string }).version;
 
-let passCount: Int32Array = new Int32Array(1);
+/** Is told of every call into ONNX Runtime. Ending a thread during one would abort its process. */
+export interface RuntimeGuard {
+  enter(call: 'pass' | 'other'): void;
+  leave(call: 'pass' | 'other'): void;
+}
+
+let guard: RuntimeGuard | undefined;
+let binding: typeof Native.binding | undefined;
+
+export function guardRuntime(given: RuntimeGuard): void {
+  guard = given;
+}
 
 /** The count is odd while this thread is inside a pass, for another thread to watch. */
 export function countPassesIn(cell: Int32Array): void {
-  passCount = cell;
+  const count = (call: string): void => void (call === 'pass' && Atomics.add(cell, 0, 1));
+  guardRuntime({ enter: count, leave: count });
 }
 
-export const RUNTIME_VERSION = ort.env.versions.node!;
+function guarded<T>(call: 'pass' | 'other', work: () => T): T {
+  guard?.enter(call);
+  try {
+    return work();
+  } finally {
+    guard?.leave(call);
+  }
+}
+
+/** Takes about 25 ms the first time, which a thread with nothing else to do can spend ahead of its first model. */
+export function startRuntime(): typeof Native.binding {
+  return (binding ??= guarded('other', () => {
+    // Its errors reach the user as exceptions. Logged as well, they would be printed once for every row that fails.
+    (require('onnxruntime-node') as typeof Runtime).env.logLevel = 'fatal';
+    const native = require('onnxruntime-node/dist/binding.js') as typeof Native;
+    native.initOrt();
+    return native.binding;
+  }));
+}
+
+const DTYPES = new Map(Object.entries(ELEMENT_TYPES).map(([dtype, code]) => [code as number, dtype as DType]));
+const NO_OPTIONS = {};
 
 export interface SessionOptions {
   device: string;
@@ -36,11 +71,10 @@ export class Session {
   readonly inputTypes: ReadonlyMap<string, DType>;
 
   private constructor(
-    private readonly session: InferenceSession,
+    private readonly session: Native.Binding.InferenceSession,
     readonly device: string,
   ) {
-    const inputs = session.inputMetadata as InferenceSession.TensorValueMetadata[];
-    this.inputTypes = new Map(inputs.map(({ name, type }) => [name, type as DType]));
+    this.inputTypes = new Map(session.inputMetadata.map(({ name, type }) => [name, DTYPES.get(type)!]));
   }
 
   /** A path is that of a model written by `saveAs`. */
@@ -67,33 +101,32 @@ export class Session {
         },
       },
     };
-    const { InferenceSession } = ort;
-    const opening =
-      typeof source === 'string'
-        ? InferenceSession.create(source, options)
-        : InferenceSession.create(source.bytes, options);
-    return new Session(await opening, device);
+    const session = new (startRuntime().InferenceSession)();
+    await guarded('other', () => {
+      if (typeof source === 'string') return session.loadModel(source, options);
+      const { buffer, byteOffset, byteLength } = source.bytes;
+      return session.loadModel(buffer as ArrayBuffer, byteOffset, byteLength, options);
+    });
+    return new Session(session, device);
   }
 
-  /** Resolves when the outputs are in main memory, whatever the device. */
-  async run({ count, tensors }: Rows, outputs: readonly string[]): Promise<Rows> {
+  /** Returns when the outputs are in main memory, whatever the device. */
+  run({ count, tensors }: Rows, outputs: readonly string[]): Rows {
     const feeds: Record<string, RuntimeTensor> = {};
-    for (const { name, dtype, data, shape } of tensors) feeds[name] = new ort.Tensor(dtype, data, shape);
-    Atomics.add(passCount, 0, 1);
-    try {
-      const results = await this.session.run(feeds, outputs);
-      return { count, tensors: outputs.map((name) => fromRuntime(name, results[name]!)) };
-    } finally {
-      Atomics.add(passCount, 0, 1);
-    }
+    const fetches: Record<string, null> = {};
+    for (const { name, dtype: type, data, shape: dims } of tensors)
+      feeds[name] = { type, data, dims, location: 'cpu' } as RuntimeTensor;
+    for (const name of outputs) fetches[name] = null;
+    const results = guarded('pass', () => this.session.run(feeds, fetches, NO_OPTIONS));
+    return { count, tensors: outputs.map((name) => fromRuntime(name, results[name]!)) };
   }
 
   endProfiling(): void {
     this.session.endProfiling();
   }
 
-  release(): Promise<void> {
-    return this.session.release();
+  release(): void {
+    guarded('other', () => this.session.dispose());
   }
 }
 
@@ -131,9 +164,15 @@ export async function checkDevice(device: string): Promise<void> {
   try {
     const session = await Session.open({ bytes, weightsDir: '.' }, { device });
     const tensors = [{ name: 'x', dtype: 'float32' as const, shape: [1], data: new Float32Array(1) }];
-    await session.run({ count: 1, tensors }, ['y']).finally(() => session.release());
+    try {
+      session.run({ count: 1, tensors }, ['y']);
+    } finally {
+      session.release();
+    }
   } catch (error) {
-    const built = ort.listSupportedBackends().map(({ name }) => name);
+    const built = startRuntime()
+      .listSupportedBackends()
+      .map(({ name }) => name);
     throw missingDeviceError(device, built, causeOf(error));
   }
 }

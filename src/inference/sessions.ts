@@ -34,11 +34,11 @@ export class Sessions {
   }
 
   /** Releases all but `kept`. */
-  async release(kept?: Session): Promise<void> {
+  release(kept?: Session): void {
     for (const session of this.#open.keys()) {
       if (session === kept) continue;
       this.#open.delete(session);
-      await session.release();
+      session.release();
     }
   }
 }

@@ -24,31 +24,31 @@ export type Speed = Pick<Plan, 'passRows' | 'rowMs' | 'oneRowMs'>;
 export const UNKNOWN_SPEED: Speed = { passRows: CPU_ROWS, rowMs: 0.001, oneRowMs: 0 };
 
 /** Runs the sizes that will be served, so that no request pays for allocation or compiling, and times them. */
-export async function warmUp(session: Session, batching: Plan['batching'], reference: Reference): Promise<Speed> {
+export function warmUp(session: Session, batching: Plan['batching'], reference: Reference): Speed {
   const { inputs, names } = reference;
-  const time = async (count: number): Promise<number> => {
+  const time = (count: number): number => {
     const passes = new Passes(session, batching, Math.max(count, PAD_ROWS));
     const rows = [repeatRows(inputs, count)];
     // The first pass of a size on a GPU compiles.
-    if (session.device !== 'cpu') await passes.run(rows, names);
+    if (session.device !== 'cpu') passes.run(rows, names);
     let bestMs = Infinity;
     for (let tries = 0, spentMs = 0; tries < 3 && spentMs < TIMING_MS; tries++) {
       const startMs = clockMs();
-      await passes.run(rows, names);
+      passes.run(rows, names);
       spentMs += clockMs() - startMs;
       bestMs = Math.min(bestMs, clockMs() - startMs);
     }
     return bestMs;
   };
-  const oneRowMs = await time(1);
+  const oneRowMs = time(1);
   if (batching === 'single') return { passRows: 1, oneRowMs, rowMs: oneRowMs };
 
   const fitting = 2 ** Math.floor(Math.log2(MOST_PASS_BYTES / rowBytesOf(inputs)));
   const mostRows = Math.max(PAD_ROWS, Math.min(MOST_ROWS, fitting));
   const cpu = session.device === 'cpu';
   let rows = Math.min(cpu ? 2 * PAD_ROWS : PAD_ROWS, mostRows);
-  let passMs = await time(rows);
-  while (rows < mostRows && passMs < (cpu ? CPU_PASS_MS : GPU_PASS_MS)) passMs = await time((rows *= 2));
+  let passMs = time(rows);
+  while (rows < mostRows && passMs < (cpu ? CPU_PASS_MS : GPU_PASS_MS)) passMs = time((rows *= 2));
   // The floor keeps noise from making a row seem free.
   const rowMs = Math.max(passMs - oneRowMs, passMs / 10) / (rows - 1);
   const usualRows = Math.min(CPU_ROWS, mostRows);
@@ -57,8 +57,7 @@ export async function warmUp(session: Session, batching: Plan['batching'], refer
 
   // The size came from timing, so it must be one that changes no result.
   const many = repeatRows(inputs, rows);
-  const inPassesOf = (passRows: number): Promise<Rows> =>
-    outputsOf(new Passes(session, batching, passRows), many, reference);
-  const steady = areIdentical(await inPassesOf(rows), await inPassesOf(usualRows));
+  const inPassesOf = (passRows: number): Rows => outputsOf(new Passes(session, batching, passRows), many, reference);
+  const steady = areIdentical(inPassesOf(rows), inPassesOf(usualRows));
   return { passRows: steady ? rows : usualRows, oneRowMs, rowMs };
 }

@@ -10,39 +10,56 @@
 const { appendFileSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } = require('node:fs');
 const { randomUUID } = require('node:crypto');
 const { join } = require('node:path');
-const { setTimeout: sleep } = require('node:timers/promises');
 
 const pathOf = (...names) => join(process.env.FAKE_CARD, ...names);
 const read = (name) => (existsSync(pathOf(name)) ? readFileSync(pathOf(name), 'utf8') : undefined);
 
+const block = (ms) => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms);
+
 if (!require('node:worker_threads').isMainThread) {
-  const { InferenceSession } = require('onnxruntime-node');
-  const create = InferenceSession.create.bind(InferenceSession);
-  InferenceSession.create = async (source, options) => {
-    if (options.executionProviders[0] === 'cpu') return create(source, options);
-    if (read('create')) throw new Error(read('create'));
-    const session = await create(source, { ...options, executionProviders: ['cpu'] });
-    // The server's check of a device takes no memory and needs no library.
-    if (Buffer.from(source).includes('Relu')) return session;
-    if (readdirSync(pathOf('sessions')).length >= Number(read('room'))) {
-      await session.release();
-      throw new Error('Failed to allocate memory for requested buffer of size 1048576');
+  const native = require('onnxruntime-node/dist/binding.js');
+  const { InferenceSession, listSupportedBackends } = native.binding;
+
+  class FakeSession {
+    #session = new InferenceSession();
+    /** Set for a policy that is on the card. */
+    #file;
+
+    get inputMetadata() {
+      return this.#session.inputMetadata;
     }
-    const file = pathOf('sessions', randomUUID());
-    writeFileSync(file, '');
-    const [run, release] = [session.run.bind(session), session.release.bind(session)];
-    return Object.assign(session, {
-      async run(feeds, outputs) {
+
+    async loadModel(...args) {
+      const options = args.pop();
+      if (options.executionProviders[0] === 'cpu') return this.#session.loadModel(...args, options);
+      if (read('create')) throw new Error(read('create'));
+      await this.#session.loadModel(...args, { ...options, executionProviders: ['cpu'] });
+      // The server's check of a device takes no memory and needs no library.
+      if (Buffer.from(...args).includes('Relu')) return;
+      if (readdirSync(pathOf('sessions')).length >= Number(read('room'))) {
+        this.#session.dispose();
+        throw new Error('Failed to allocate memory for requested buffer of size 1048576');
+      }
+      this.#file = pathOf('sessions', randomUUID());
+      writeFileSync(this.#file, '');
+    }
+
+    run(feeds, fetches, options) {
+      if (this.#file) {
         if (read('run')) throw new Error(read('run'));
-        if (read('passMs')) await sleep(Number(read('passMs')));
-        appendFileSync(file, `${Object.values(feeds)[0].dims[0]}\n`);
-        return run(feeds, outputs);
-      },
-      async release() {
-        await sleep(300);
-        rmSync(file);
-        await release();
-      },
-    });
-  };
+        if (read('passMs')) block(Number(read('passMs')));
+        appendFileSync(this.#file, `${Object.values(feeds)[0].dims[0]}\n`);
+      }
+      return this.#session.run(feeds, fetches, options);
+    }
+
+    dispose() {
+      if (this.#file) {
+        block(300);
+        rmSync(this.#file);
+      }
+      this.#session.dispose();
+    }
+  }
+  native.binding = { ...native.binding, InferenceSession: FakeSession, listSupportedBackends };
 }

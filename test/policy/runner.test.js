@@ -26,7 +26,7 @@ test('the value network runs only for requests that ask for the value', async (t
   const tensors = [{ name: 'obs', dtype: 'float32', shape: [1, 4], data: Float32Array.of(1, 2, 3, 4) }];
   const run = async (needed, asked) => (await runner.passesFor(tensors, needed)).run([{ count: 1, tensors }], asked);
   assert.deepEqual(await run(['logits'], ['logits']), await run(['logits', 'value'], ['logits']));
-  await assert.rejects(run(['logits'], ['value']), /value/);
+  await assert.rejects(run(['logits'], ['value']), /output/);
 });
 
 test('a batch fixed above 1 whose rows affect each other is refused', async (t) => {
