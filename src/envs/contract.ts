@@ -16,6 +16,8 @@ export interface EnvRequest {
   confined: boolean;
   /** Set when `render` will be called, which a Python environment must be told when it is made. */
   render?: boolean;
+  /** From `ForkServers.prepare`. Without it, each Python host imports for itself. */
+  forkServer?: string;
   /** Set once closing an instance has hung or ended a thread. */
   skipClose?: boolean;
   timeoutsMs: Readonly<Record<Phase, number>>;

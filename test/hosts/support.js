@@ -2,7 +2,10 @@ import assert from 'node:assert/strict';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { after } from 'node:test';
+import { ForkServers } from '../../dist/envs/hosts/fork-servers.js';
 import { openHost } from '../../dist/envs/hosts/open.js';
+import { createScratch } from '../../dist/processes/reaper.js';
 import { groupOf } from '../envs/group.js';
 
 assert.ok(process.env.STEPWELL_PYTHON, 'Set STEPWELL_PYTHON to what scripts/python-env.sh prints.');
@@ -10,15 +13,24 @@ assert.ok(process.env.STEPWELL_PYTHON, 'Set STEPWELL_PYTHON to what scripts/pyth
 export const FIXTURES = join(import.meta.dirname, 'fixtures');
 export const EXAMPLES = join(import.meta.dirname, '../../examples');
 
-/** Opens an environment until the end of test `t`. */
-export async function open(t, env, { timeoutsMs, ...request } = {}) {
+/** Fork servers that end when the hook given to `atEnd` is called. */
+export function forkServers(atEnd, onOutput, limits) {
+  const scratch = createScratch();
+  const servers = new ForkServers(scratch.dir, onOutput, limits);
+  atEnd(() => servers.close().then(() => scratch.close()));
+  return servers;
+}
+
+const shared = forkServers(after);
+
+/** Opens an environment until the end of test `t`. With `servers: null`, its hosts are started afresh. */
+export async function open(t, env, { timeoutsMs, servers = shared, ...request } = {}) {
+  const place = { env, root: FIXTURES, confined: false, ...request };
   const source = await openHost({
-    env,
     args: {},
-    root: FIXTURES,
-    confined: false,
     timeoutsMs: { start: 60_000, reset: 60_000, step: 60_000, ...timeoutsMs },
-    ...request,
+    forkServer: servers?.prepare(place),
+    ...place,
   });
   t.after(() => source.close());
   return source;

@@ -1,9 +1,11 @@
 """Run by path, as `python __main__.py gym ID`, `… file PATH FUNCTION` or `… module NAME FUNCTION`.
+With `--fork-server` after that, it is a fork server.
 
 Nothing needs installing, and nothing of the user's is shadowed: this folder leaves `sys.path`, and the package takes a
 private name, so that `import stepwell` or `import spaces` in an environment finds what it would find anywhere else.
 """
 
+import gc
 import importlib
 import os
 import sys
@@ -16,6 +18,8 @@ if __name__ == "__main__":
     sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != here]
     package = sys.modules["_stepwell"] = types.ModuleType("_stepwell")
     package.__path__ = [os.path.dirname(here)]
+    # Collecting while NumPy and Gymnasium load takes time, and finds next to nothing.
+    gc.disable()
     try:
         serve = importlib.import_module("_stepwell.host.serve")
     except ModuleNotFoundError as error:
@@ -23,4 +27,6 @@ if __name__ == "__main__":
             f"{sys.executable} has no module named {error.name}. Run `{sys.executable} -m pip install gymnasium`, "
             "or activate the virtualenv that has it, or set STEPWELL_PYTHON."
         )
+    gc.freeze()
+    gc.enable()
     serve.main()

@@ -1,7 +1,7 @@
 """Finds the function that makes an environment."""
 
 import copy
-import difflib
+import functools
 import importlib
 import importlib.machinery
 import importlib.util
@@ -27,15 +27,12 @@ def load_factory(target: list[str], args: dict[str, Any], render: bool) -> Facto
     if render and not {"DISPLAY", "WAYLAND_DISPLAY"} & set(os.environ):
         # Otherwise pygame prints an error about the screen that it does not need.
         os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
-    # As under `python -m`, modules in the working folder can be imported.
-    sys.path.insert(0, os.getcwd())
-    if kind == "gym":
-        _register(name)
+    module = _import(kind, name)
+    if module is None:
         # The host checks every step itself, so Gymnasium's checker would only cost a call.
         args = {"disable_env_checker": True, **args, "id": name}
         make = gymnasium.make
     else:
-        module = _import_file(Path(name)) if kind.endswith("file") else importlib.import_module(name)
         make = _function_of(module, rest[0], args)
         is_own = getattr(make, "__module__", None) == module.__name__ or rest[0] in getattr(module, "__all__", ())
         if kind == "own-file" and not is_own:
@@ -47,6 +44,36 @@ def load_factory(target: list[str], args: dict[str, Any], render: bool) -> Facto
         args = {**args, "render_mode": MODE}
     # Copied, so that an instance which changes an argument does not change the next one's.
     return lambda: make(**copy.deepcopy(args))
+
+
+def is_stock(target: list[str]) -> bool:
+    """Whether it is an id of Gymnasium's or the Arcade Learning Environment's, and so imports nothing of the user's."""
+    return target[0] == "gym" and ":" not in target[1]
+
+
+def preload(target: list[str]) -> None:
+    """Imports what `load_factory` and, for an id, `gymnasium.make` would, and makes nothing."""
+    kind, name = target[:2]
+    if _import(kind, name):
+        return
+    module, _, env_id = name.rpartition(":")
+    if module:
+        importlib.import_module(module)
+    versions = [spec for known, spec in gymnasium.registry.items() if env_id in (known, known.rpartition("-v")[0])]
+    entry_point = max(versions, key=lambda spec: spec.version or 0).entry_point if versions else None
+    if isinstance(entry_point, str):
+        importlib.import_module(entry_point.partition(":")[0])
+
+
+@functools.cache
+def _import(kind: str, name: str) -> ModuleType | None:
+    """The factory's module, or None for an id."""
+    # As under `python -m`, modules in the working folder can be imported.
+    sys.path.insert(0, os.getcwd())
+    if kind == "gym":
+        _register(name)
+        return None
+    return _import_file(Path(name)) if kind.endswith("file") else importlib.import_module(name)
 
 
 def explain(error: Exception) -> dict[str, str]:
@@ -102,12 +129,18 @@ def _import_file(path: Path) -> ModuleType:
     return module
 
 
+def _nearest(name: str, names: list[str]) -> list[str]:
+    import difflib
+
+    return difflib.get_close_matches(name, names, n=1)
+
+
 def _function_of(module: ModuleType, name: str, args: dict[str, Any]) -> Callable[..., Any]:
     function: Callable[..., Any] | None = getattr(module, name, None)
     if not callable(function):
         names = [key for key, value in vars(module).items() if callable(value) and not key.startswith("_")]
         own = [key for key in names if getattr(vars(module)[key], "__module__", None) == module.__name__]
-        offered = difflib.get_close_matches(name, names, n=1) or own or names
+        offered = _nearest(name, names) or own or names
         hint = f"Did you mean {' or '.join(offered[:8])}?" if offered else "Add one that returns the environment."
         raise ContractError(f"It has no function or class named {name}. {hint}")
     try:
@@ -118,7 +151,7 @@ def _function_of(module: ModuleType, name: str, args: dict[str, Any]) -> Callabl
         signature.bind(**args)
     except TypeError as error:
         unknown = [key for key in args if key not in signature.parameters]
-        near = [match for key in unknown for match in difflib.get_close_matches(key, signature.parameters, n=1)]
+        near = [match for key in unknown for match in _nearest(key, list(signature.parameters))]
         hint = f"Did you mean {near[0]}? " if near else ""
         raise ContractError(
             f"{name}({', '.join(signature.parameters)}) does not fit the environment's arguments: {error}. {hint}"

@@ -1,10 +1,9 @@
 """The host's side of the protocol."""
 
-import faulthandler
+import atexit
 import gc
 import mmap
 import os
-import signal
 import socket
 import sys
 import time
@@ -14,32 +13,32 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ..wire import Connection
+from .descriptors import CURSOR_BYTES, CURSOR_FD, SOCKET_FD, claim
 from .errors import ContractError, report
 from .fingerprint import fingerprint
+from .forking import serve_forks
 from .frames import answer_render
-from .games import ParallelGroup, TurnGroup
 from .group import Group
+from .hazards import resources
 from .instances import Instances
 from .loading import explain, load_factory
+from .modules import own_modules
 from .single import SingleGroup
-from .vector import VectorGroup
-from .wrappers import class_names
+from .wrappers import class_names, layers_of
 
 PROTOCOL = 1
-SOCKET_FD = 3
-CURSOR_FD = 4
 
 
 def main() -> None:
     target, sys.argv[1:] = sys.argv[1:], []
-    for descriptor in (SOCKET_FD, CURSOR_FD):
-        os.set_inheritable(descriptor, False)
-    # The stack at a crash, or when the worker gives up on a hang, follows the cursor in its file.
-    faulthandler.enable(CURSOR_FD)
-    faulthandler.register(signal.SIGTERM, CURSOR_FD, chain=True)
-    os.register_at_fork(after_in_child=lambda: faulthandler.unregister(signal.SIGTERM))
+    claim()
+    loaded_before = set(sys.modules)
     try:
-        _serve(Connection(socket.socket(fileno=SOCKET_FD)), target)
+        forked = False
+        if len(target) > 2 and target[-1] == "--fork-server":
+            target.pop()
+            forked = serve_forks(target)
+        _serve(Connection(socket.socket(fileno=SOCKET_FD)), target, loaded_before, forked)
     except BaseException as error:
         _die(error)
 
@@ -51,17 +50,19 @@ def _die(error: BaseException) -> NoReturn:
     os._exit(error.code if isinstance(error, SystemExit) and isinstance(error.code, int) else 1)
 
 
-def _serve(connection: Connection, target: list[str]) -> None:
+def _serve(connection: Connection, target: list[str], loaded_before: set[str], forked: bool) -> None:
     opening = connection.receive()
     if opening is None:
         return
-    loaded_before = set(sys.modules)
+    cursor = memoryview(mmap.mmap(CURSOR_FD, CURSOR_BYTES)).cast("i")
+    held = resources() if forked else None
     try:
         instances = Instances(load_factory(target, opening.header["args"], opening.header.get("render", False)))
         env = instances.first
         kind = _kind_of(env)
         description = kind.describe(env)
-        version = fingerprint(env, set(sys.modules) - loaded_before, registered=target[0] == "gym")
+        own = own_modules(set(sys.modules) - loaded_before)
+        version = fingerprint(env, own, registered=target[0] == "gym")
     except Exception as error:
         connection.send({"type": "error", **report(error), **explain(error)})
         return
@@ -69,7 +70,6 @@ def _serve(connection: Connection, target: list[str]) -> None:
     # Otherwise each full collection walks all that was imported, and shows up as a slow step.
     gc.freeze()
 
-    cursor = memoryview(mmap.mmap(CURSOR_FD, 8)).cast("i")
     group: Group | None = None
     while request := connection.receive():
         if group is None or request.header["type"] == "start":
@@ -83,12 +83,23 @@ def _serve(connection: Connection, target: list[str]) -> None:
             header, tensors = group.answer(request)
             connection.send(header, {**tensors, "cpuSeconds": np.array(time.process_time())})
     instances.close()
+    if held and held == resources() and not _has_finalisers(env, own):
+        # With nothing left open, tearing the interpreter down would only copy every page that the host shares.
+        atexit._run_exitfuncs()
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(0)
     # What stays frozen is never finalised: files would go unflushed, and native libraries would report leaks.
     gc.unfreeze()
 
 
+def _has_finalisers(env: Any, own: set[str]) -> bool:
+    defined = [value for name in own for value in vars(sys.modules[name]).values() if isinstance(value, type)]
+    return any(hasattr(kind, "__del__") for kind in (*defined, *map(type, layers_of(env))))
+
+
 def _kind_of(env: Any) -> type[Group]:
-    # Told by name, so that neither PettingZoo nor Stable-Baselines3 need be installed.
+    # Told by name, so that neither PettingZoo nor Stable-Baselines3 need be installed. The rarer kinds load when met.
     names = class_names(env)
     if "VecEnv" in names:
         raise ContractError(
@@ -97,10 +108,16 @@ def _kind_of(env: Any) -> type[Group]:
             "VecFrameStack and VecNormalize belong to the policy: stepwell.export puts them in its file."
         )
     if "VectorEnv" in names:
+        from .vector import VectorGroup
+
         return VectorGroup
     if "AECEnv" in names or hasattr(type(env), "agent_iter"):
+        from .games import TurnGroup
+
         return TurnGroup
     if "ParallelEnv" in names or callable(getattr(env, "action_space", None)):
+        from .games import ParallelGroup
+
         return ParallelGroup
     if all(hasattr(env, name) for name in ("observation_space", "action_space", "reset", "step")):
         return SingleGroup

@@ -16,6 +16,8 @@ const THREAD_VARIABLES = [
   'OPENCV_FOR_THREADS_NUM',
 ];
 
+export type EnvPlace = Pick<EnvRequest, 'env' | 'root' | 'confined'>;
+
 export interface HostCommand {
   kind: 'python' | 'program';
   file: string;
@@ -26,7 +28,7 @@ export interface HostCommand {
 }
 
 /** @throws InputError */
-export function commandFor(request: EnvRequest): HostCommand {
+export function commandFor(request: EnvPlace): HostCommand {
   const [, scheme, target = ''] = /^(gym|py|exec):(.*)$/s.exec(request.env) ?? [];
   if (target === '') {
     throw new InputError(`"${request.env}" names nothing. Write gym:LunarLander-v3, py:./maze.py:make or exec:./sim.`);
@@ -35,7 +37,7 @@ export function commandFor(request: EnvRequest): HostCommand {
   return python(scheme === 'gym' ? ['gym', target] : factoryOf(request, target));
 }
 
-function factoryOf(request: EnvRequest, target: string): string[] {
+function factoryOf(request: EnvPlace, target: string): string[] {
   const [, source, name] = /^(.+):([\p{ID_Start}_]\p{ID_Continue}*)$/u.exec(target) ?? [];
   if (source === undefined || name === undefined) {
     const example = `py:${target.replace(/:[^/]*$/, '')}:make`;

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { closeSync, openSync, readSync, unlinkSync, writeSync } from 'node:fs';
+import { closeSync, openSync, readSync, rmSync, unlinkSync, writeSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 
@@ -14,7 +14,7 @@ export interface HostPosition {
 }
 
 /**
- * Where a host is, in a nameless file that can be read while the host is blocked or after it has died. A host that maps
+ * Where a host is, in a file that can be read while the host is blocked or after it has died. A host that maps
  * it pays one store for each step.
  *
  *   0        4          8
@@ -25,10 +25,11 @@ export class CursorFile {
   readonly fd: number;
   readonly #cells = Int32Array.of(-1, 0);
 
-  constructor() {
-    const path = join(tmpdir(), `stepwell-cursor-${randomUUID()}`);
-    this.fd = openSync(path, 'wx+', 0o600);
-    unlinkSync(path);
+  /** With no `path` the file is nameless, and only a host that inherits `fd` can have it. */
+  constructor(readonly path?: string) {
+    const name = path ?? join(tmpdir(), `stepwell-cursor-${randomUUID()}`);
+    this.fd = openSync(name, 'wx+', 0o600);
+    if (!path) unlinkSync(name);
     // The host shares the file's offset, so this also leaves it where a stack trace belongs.
     writeSync(this.fd, this.#cells);
   }
@@ -51,5 +52,6 @@ export class CursorFile {
 
   close(): void {
     closeSync(this.fd);
+    if (this.path) rmSync(this.path, { force: true });
   }
 }

@@ -3,11 +3,10 @@
  * lost. Each episode that was in it then fails: at once if it is in the pending call, or else at its next step.
  */
 import { SlotList } from '../../core/columns.js';
-import { createMessage, WireError, type Message } from '../../wire/message.js';
-import { giveBack } from '../../wire/spares.js';
+import { createMessage, parseMessage, WireError, type Message } from '../../wire/message.js';
 import type { Frame, Isolation, VectorEnv } from '../contract.js';
 import type { Fault, GroupState } from '../group-state.js';
-import { Loss, type Host } from './host.js';
+import { Loss, type Answer, type Host } from './host.js';
 import { parseNotes, type Notes } from './protocol.js';
 import { Rows } from './rows.js';
 
@@ -63,7 +62,7 @@ export class HostedEnv implements VectorEnv {
 
   /** Only the Python host knows this message. */
   async render(slot: number): Promise<Frame | undefined> {
-    const answer = await this.#host!.call(createMessage({ type: 'render', slot }), 'step');
+    const answer = await this.#host!.ask({ type: 'render', slot }, 'step');
     if (answer instanceof Loss) throw new Error(`the environment ${answer.cause}`);
     const { error, fps } = answer.header as { error?: string; fps?: number };
     if (error !== undefined) throw new Error(error);
@@ -98,7 +97,7 @@ export class HostedEnv implements VectorEnv {
     }
     const { freshInstance, ownProcess } = this.isolation;
     const { slots } = this.state;
-    host.send(createMessage({ type: 'start', slots, freshInstance, ownProcess, dtypes: this.#rows.dtypes }));
+    host.send(createMessage({ type: 'start', slots, freshInstance, ownProcess, dtypes: this.#rows.dtypes }).bytes);
     return undefined;
   }
 
@@ -108,16 +107,17 @@ export class HostedEnv implements VectorEnv {
     if (slots.count === 0 || !host) return;
     const request = this.#request(call, slots);
     const sentMs = performance.now();
-    let answer = await host.call(request, call);
+    let answer = await new Promise<Answer | Loss>((resolve) => host.call(request.bytes, call, resolve));
     if (!(answer instanceof Loss)) {
       try {
-        const notes = parseNotes(answer.header);
-        this.#rows.unpack(call, slots, answer, sentMs);
+        const result = parseMessage(answer.buffer);
+        const notes = parseNotes(result.header);
+        this.#rows.unpack(call, slots, result, sentMs);
         if (call === 'step') this.state.parts?.fill(undefined);
         if (notes) this.#note(notes, call, slots);
         // A host that does not report its CPU time is taken to have been busy throughout.
         this.#cpuMs.host = this.#rows.cpuMs ?? this.#cpuMs.host + performance.now() - sentMs;
-        return giveBack(answer.bytes.buffer);
+        return;
       } catch (error) {
         answer = await host.reject(error as Error, call);
       }

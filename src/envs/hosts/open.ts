@@ -1,7 +1,6 @@
 import { createHash } from 'node:crypto';
 import { createReadStream } from 'node:fs';
 import { InputError, messageOf } from '../../core/errors.js';
-import { createMessage } from '../../wire/message.js';
 import type { EnvRequest, EnvSource, Isolation } from '../contract.js';
 import type { Fault } from '../group-state.js';
 import { commandFor, type HostCommand } from './command.js';
@@ -81,10 +80,7 @@ function isShared({ freshInstance, ownProcess }: Isolation): boolean {
 /** Has a new host load the environment and describe it. The `version` that is returned is the whole fingerprint. */
 async function greet(host: Host, command: HostCommand, request: EnvRequest): Promise<Description> {
   const { env, args, resetOptions, render } = request;
-  const answer = await host.call(
-    createMessage({ type: 'open', protocol: HOST_PROTOCOL, args, resetOptions, render }),
-    'start',
-  );
+  const answer = await host.ask({ type: 'open', protocol: HOST_PROTOCOL, args, resetOptions, render }, 'start');
   if (answer instanceof Loss) throw new InputError(describeLoss(answer, host, command, env));
   const description = parseDescription(answer.header, env);
   const hash = createHash('sha256').update(`${description.version}\n`);
