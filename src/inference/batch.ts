@@ -1,92 +1,107 @@
 /** A batch on its lane: from the requests' bytes to the answers'. */
-import { createMessage, parseMessage } from '../wire/message.js';
+import { tensorOf } from '../core/tensors.js';
+import { createMessage } from '../wire/message.js';
 import { DeviceError } from './errors.js';
-import { clockMs, type BatchOrder, type BatchResult } from './lane-calls.js';
+import { encodeJson, fieldsOf, haveSpecs, ID, Layout, Outline, REQUEST, type Frame, type Pass } from './frames.js';
+import { clockMs, type BatchResult } from './lane-calls.js';
 import type { Passes } from './passes.js';
-import type { ForwardHeader } from './protocol.js';
+import type { Signature } from './protocol.js';
 import { modelErrorOf, placesOfInputs } from './request-checks.js';
-import { countRows, RowReader, withRows, type Rows } from './rows.js';
+import { countRows, RowReader, type Rows } from './rows.js';
 import type { Runner } from './runner.js';
 import { checkDevice } from './session.js';
 import type { Witness } from './witness.js';
 
-type Answer = BatchResult['answers'][number];
-
 interface Request extends Rows {
   id: number;
   arrivedMs: number;
-  buffer: ArrayBuffer;
+  frame: Frame;
 }
 
-/** Microseconds are plenty, and short numbers are quicker to write and to parse. */
+/** Microseconds are plenty, and short numbers are quicker to write in a trace. */
 const rounded = (ms: number): number => Math.round(ms * 1000) / 1000;
 
-/** @throws InputError when the requests, which are all alike, do not fit the model. */
-export async function runBatch(runner: Runner, order: BatchOrder, witness: Witness): Promise<BatchResult> {
-  const messages = order.requests.map((buffer) => parseMessage<ForwardHeader>(buffer));
-  const { outputs } = messages[0]!.header;
-  const places = placesOfInputs(runner.model, messages[0]!.tensors, outputs);
-  const requests = messages.map(({ header, tensors, bytes }, index): Request => ({
-    buffer: bytes.buffer,
-    id: header.id,
-    count: header.rows,
-    tensors: places.map((place) => tensors[place]!),
-    arrivedMs: order.arrivedMs[index]!,
-  }));
-  const passes = await runner.passesFor(requests[0]!.tensors, outputs);
+/** Runs the batches that have one signature through one policy. */
+export class Batches {
+  readonly #layout: Layout;
+  readonly #outputs: readonly string[];
+  readonly #places: number[];
+  #outline: Outline | undefined;
 
-  /** Gives what writes the answers, after which the requests cannot be run again. */
-  const run = (together: Request[], id: string): (() => Answer[]) => {
-    witness.beforePass();
+  /** @throws InputError when the signature does not fit the model. */
+  constructor(
+    readonly runner: Runner,
+    { inputs, outputs }: Signature,
+    private readonly witness: Witness,
+    private readonly serverId: string,
+  ) {
+    const noRows = inputs.map((spec) => tensorOf({ ...spec, shape: [0, ...spec.shape] }));
+    this.#places = placesOfInputs(runner.model, noRows, outputs);
+    this.#layout = new Layout(inputs);
+    this.#outputs = outputs;
+  }
+
+  async run(batch: number, frames: readonly Frame[]): Promise<BatchResult> {
+    const requests = frames.map((frame) => this.#read(frame));
+    const { tensors } = requests[0]!;
+    const passes =
+      this.runner.knownPassesFor(tensors, this.#outputs) ?? (await this.runner.passesFor(tensors, this.#outputs));
+    const outcome = this.#pass(requests, passes, batch, 0);
+    const answers = 'error' in outcome ? await this.#runApart(requests, passes, batch) : outcome;
+    return { answers, notes: passes.notes.splice(0) };
+  }
+
+  #read(frame: Frame): Request {
+    const fields = fieldsOf(frame);
+    const count = fields.getUint32(REQUEST.rows, true);
+    const given = this.#layout.view(frame, count);
+    const tensors = this.#places.map((place) => given[place]!);
+    const arrivedMs = fields.getFloat64(REQUEST.arrivedMs, true);
+    return { count, tensors, id: fields.getFloat64(ID, true), arrivedMs, frame };
+  }
+
+  /** Unless the model fails, the replies are written over the requests, which cannot be run again. */
+  #pass(requests: Request[], passes: Passes, batch: number, part: number): Frame[] | { error: unknown } {
+    this.witness.beforePass();
     const startMs = clockMs();
-    const results = passes.run(together, outputs);
-    const batch = {
-      id,
-      rows: countRows(together),
-      device: runner.order.device,
-      forwardMs: rounded(clockMs() - startMs),
-      evidence: witness.afterPass(runner.order.device, startMs - together[0]!.arrivedMs),
-    };
+    let results: Rows[];
+    try {
+      results = passes.run(requests, this.#outputs);
+    } catch (error) {
+      return { error };
+    }
+    const forwardMs = rounded(clockMs() - startMs);
+    const evidence = this.witness.afterPass(this.runner.order.device, startMs - requests[0]!.arrivedMs);
+    const pass: Pass = { batch, part, rows: countRows(requests), forwardMs, evidence: evidence && encodeJson(evidence) };
+    const outline = this.#outlineOf(results[0]!);
     const reader = new RowReader(results);
-    const answerTo = ({ id, count, arrivedMs, buffer }: Request): Answer => {
-      const header = { type: 'outputs', id, batch: { ...batch, queueMs: rounded(startMs - arrivedMs) } };
-      const { tensors, bytes } = createMessage(
-        header,
-        results[0]!.tensors.map((tensor) => withRows(tensor, count)),
-        // The answer takes its request's place, so that one buffer goes round for both.
-        (length) => (length <= buffer.byteLength ? buffer : new ArrayBuffer(length)),
-      );
-      reader.copyTo({ count, tensors }, count);
-      return bytes;
-    };
-    return () => together.map(answerTo);
-  };
-  const runApart = async (): Promise<Answer[]> => {
+    return requests.map(({ id, count, arrivedMs, frame }) => {
+      const reply = outline.write(frame, id, count, rounded(startMs - arrivedMs), pass);
+      reader.copyTo({ count, tensors: outline.layout.view(reply, count) }, count);
+      return reply;
+    });
+  }
+
+  /** The shape of an output may depend on the data. */
+  #outlineOf({ tensors }: Rows): Outline {
+    if (this.#outline && haveSpecs(tensors, this.#outline.data.outputs, 1)) return this.#outline;
+    const outputs = tensors.map(({ name, dtype, shape }) => ({ name, dtype, shape: shape.slice(1) }));
+    return (this.#outline = new Outline({ server: this.serverId, device: this.runner.order.device, outputs }));
+  }
+
+  async #runApart(requests: Request[], passes: Passes, batch: number): Promise<Frame[]> {
+    const { device } = this.runner.order;
     // A card that has been lost fails every row, and the rows are not to blame.
-    if (runner.order.device !== 'cpu') {
-      await checkDevice(runner.order.device).catch((error: unknown) => {
+    if (device !== 'cpu') {
+      await checkDevice(device).catch((error: unknown) => {
         if (error instanceof DeviceError) throw error;
       });
     }
-    return requests.flatMap((request, index) => {
-      try {
-        return run([request], `${order.id}.${index}`)();
-      } catch (error) {
-        return failure(request, error, passes, outputs);
-      }
+    return requests.map((request, index) => {
+      const outcome = this.#pass([request], passes, batch, index + 1);
+      if (!('error' in outcome)) return outcome[0]!;
+      const { message, rows } = modelErrorOf(outcome.error, request, passes, this.#outputs);
+      return createMessage({ type: 'failed', id: request.id, message, rows }).bytes;
     });
-  };
-  let write: () => Answer[] | Promise<Answer[]>;
-  try {
-    write = run(requests, order.id);
-  } catch {
-    write = runApart;
   }
-  const answers = await write();
-  return { answers, notes: passes.notes.splice(0) };
-}
-
-function failure(request: Request, error: unknown, passes: Passes, outputs: readonly string[]): Answer {
-  const { message, rows } = modelErrorOf(error, request, passes, outputs);
-  return createMessage({ type: 'failed', id: request.id, message, rows }).bytes;
 }

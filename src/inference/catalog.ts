@@ -40,7 +40,7 @@ export interface CatalogOptions {
   log: Log;
   locate(hash: string): Promise<string>;
   release: ((hash: string) => void) | undefined;
-  nextBatchId(): string;
+  nextBatch(): number;
 }
 
 /** The policies that a server has loaded: on which device, on which lanes, and for how long. */

@@ -1,13 +1,11 @@
-import { errorFromData, InputError } from '../core/errors.js';
+import { errorFromData } from '../core/errors.js';
 import type { Inference, Reply, Request, ServedPolicy } from '../core/inference.js';
-import { byteLengthOf, type TensorSpec } from '../core/tensors.js';
+import type { TensorSpec } from '../core/tensors.js';
 import { TICK_MS, ticksFor } from '../core/ticks.js';
 import type { PolicyDescription } from '../policy/model.js';
-import { createMessage, type Message } from '../wire/message.js';
-import { giveBack, takeSpare } from '../wire/spares.js';
 import { ModelError, NoServerError } from './errors.js';
+import { Forward } from './forward.js';
 import { Link, type LinkOptions, type Offer } from './link.js';
-import { MAX_REQUEST_BYTES, MAX_REQUEST_ROWS, type ForwardHeader } from './protocol.js';
 
 export { ModelError, NoServerError };
 
@@ -89,23 +87,11 @@ export class InferenceClient implements Inference<PolicyDescription> {
   }
 
   /** Its `send` rejects with a ModelError when the model fails on its rows, and with a NoServerError when none answers. */
-  request({ hash, device }: Served, rows: number, inputs: readonly TensorSpec[], outputs: readonly string[]): Request {
-    const specs = inputs.map(({ name, dtype, shape }) => ({ name, dtype, shape: [rows, ...shape] }));
-    const bytes = specs.reduce((sum, spec) => sum + byteLengthOf(spec), 0);
-    if (rows < 1 || rows > MAX_REQUEST_ROWS || bytes > MAX_REQUEST_BYTES) {
-      throw new InputError(
-        `A request holds 1 to ${MAX_REQUEST_ROWS} rows in at most ${MAX_REQUEST_BYTES / 2 ** 20} MiB, but this one ` +
-          `has ${rows} in ${Math.ceil(bytes / 2 ** 20)} MiB. Use fewer environments at once (--num-envs).`,
-      );
-    }
-    const message = createMessage<ForwardHeader>(
-      { type: 'forward', id: ++this.#lastId, hash, device, rows, outputs },
-      specs,
-      takeSpare,
-    );
+  request(policy: Served, rows: number, inputs: readonly TensorSpec[], outputs: readonly string[]): Request {
+    const forward = new Forward(++this.#lastId, policy, rows, inputs, outputs);
     return {
-      inputs: message.tensors,
-      send: () => new Promise((resolve, reject) => this.#send(message, 0, resolve, reject)),
+      inputs: forward.inputs,
+      send: () => new Promise((resolve, reject) => this.#send(forward, 0, resolve, reject)),
     };
   }
 
@@ -117,29 +103,23 @@ export class InferenceClient implements Inference<PolicyDescription> {
   }
 
   #send(
-    message: Message<ForwardHeader>,
+    forward: Forward,
     losses: number,
     resolve: (reply: Reply) => void,
     reject: (error: Error) => void,
   ): void {
-    const { hash, device, rows } = message.header;
+    const { hash, device } = forward.form;
     const ask = (server: Server): void => {
-      server.rows += rows;
-      server.ask(message, (answer) => {
-        server.rows -= rows;
-        const header = answer?.header;
-        if (header?.type === 'outputs') {
-          const release = (): void => [answer!, message].forEach(({ bytes }) => giveBack(bytes.buffer));
-          resolve({ outputs: answer!.tensors, batch: header.batch, receivedMs: performance.now(), release });
-        } else if (header?.type === 'failed') {
+      server.forward(forward, resolve, (header) => {
+        if (header?.type === 'failed') {
           reject(new ModelError(header.message, header.rows));
         } else if (header?.type === 'error') {
           reject(errorFromData(header.error));
         } else if (header) {
           server.forget(hash, device);
-          this.#send(message, losses, resolve, reject);
+          this.#send(forward, losses, resolve, reject);
         } else if (losses + 1 < MAX_LOSSES) {
-          this.#send(message, losses + 1, resolve, reject);
+          this.#send(forward, losses + 1, resolve, reject);
         } else {
           const cause = `${server.address}: ${server.trouble}`;
           reject(new NoServerError(`An inference server was lost ${MAX_LOSSES} times on one request (${cause}).`));

@@ -2,21 +2,26 @@ import type { Socket } from 'node:net';
 import type { Log } from '../core/log.js';
 import { ticksFor } from '../core/ticks.js';
 import { tokenMatches } from '../core/token.js';
-import { Channel, WIRE_VERSION } from '../wire/channel.js';
-import { createMessage, WireError, type Message } from '../wire/message.js';
+import { Channel } from '../wire/channel.js';
+import { createMessage, isTensorSpec, WireError, type Message } from '../wire/message.js';
+import { reopen } from '../wire/sockets.js';
 import { giveBack } from '../wire/spares.js';
+import { fieldsOf, ID, REQUEST, type Frame } from './frames.js';
+import { clockMs } from './lane-calls.js';
 import {
   HEARTBEAT_MS,
+  MAX_FORM_BYTES,
+  MAX_FORMS,
   MAX_REQUEST_BYTES,
   MAX_REQUEST_ROWS,
+  PROTOCOL_VERSION,
   type ClientHeader,
-  type ForwardHeader,
   type ServerHeader,
 } from './protocol.js';
+import { Route } from './route.js';
 
 const HELLO_BYTES = 4096;
 const HELLO_TICKS = ticksFor(3_000);
-const HEADER_BYTES = 2 ** 20;
 const HEARTBEAT_TICKS = ticksFor(HEARTBEAT_MS) - 1;
 /** What a waiting request costs beyond its bytes, so that tiny ones are bounded too. */
 const OVERHEAD_BYTES = 4096;
@@ -32,7 +37,16 @@ export interface Service {
   heldBytes: number;
   load(header: Extract<ClientHeader, { type: 'load' }>, asker: Asker): void;
   unload(hash: string, device: string): void;
-  forward(message: Message<ForwardHeader>, asker: Asker): void;
+  forward(request: Arrival): void;
+}
+
+/** A request for a forward pass, whose frame has the length that its route and rows call for. */
+export interface Arrival {
+  id: number;
+  route: Route;
+  rows: number;
+  frame: Frame;
+  asker: Asker;
 }
 
 /** Whoever waits for the answer to one request. */
@@ -46,19 +60,22 @@ export interface Asker {
 /** The server's end of one client: its handshake, its heartbeat, and backpressure. */
 export class Connection {
   readonly #channel: Channel<ClientHeader>;
+  readonly #routes = new Map<number, Route>();
   #state: 'unknown' | 'welcomed' | 'refused' = 'unknown';
   #ticks = 0;
   #heldBytes = 0;
   #unread = false;
   #paused = false;
 
+  /** The socket must have been accepted paused. */
   constructor(
     socket: Socket,
     private readonly service: Service,
     onClose: () => void,
   ) {
-    this.#channel = new Channel(socket, {
+    this.#channel = new Channel(reopen(socket), {
       onMessage: (message) => this.#receive(message),
+      onFrame: (frame) => this.#receiveRequest(frame),
       onDrain: () => {
         this.#unread = false;
         this.#regulate();
@@ -89,27 +106,38 @@ export class Connection {
     if (this.#state === 'refused') return;
     if (this.#state === 'unknown') return this.#greet(header);
     if (header.type === 'hello' || !isWellFormed(message)) {
-      throw new WireError(
-        `Expected a load, unload or forward request, but got a malformed "${header.type.slice(0, 40)}".`,
-      );
+      throw new WireError(`Expected a load, an unload or a form, but got a malformed "${header.type.slice(0, 40)}".`);
     }
-    if (header.type === 'unload') return this.service.unload(header.hash, header.device);
-    const asker = this.#hold(message.bytes.length + OVERHEAD_BYTES);
-    if (header.type === 'load') this.service.load(header, asker);
-    else this.service.forward(message as Message<ForwardHeader>, asker);
+    if (header.type === 'form') this.#routes.set(header.place, new Route(header));
+    else if (header.type === 'unload') this.service.unload(header.hash, header.device);
+    else this.service.load(header, this.#hold(message.bytes.length));
+  }
+
+  /** Only a client that was welcomed can have a route. */
+  #receiveRequest(frame: Frame): void {
+    if (this.#state === 'refused') return;
+    const fields = fieldsOf(frame);
+    const route = frame.length >= REQUEST.end && this.#routes.get(fields.getUint32(REQUEST.form, true));
+    if (!route) throw new WireError('A request must name a form that was sent before it.');
+    const rows = fields.getUint32(REQUEST.rows, true);
+    if (rows < 1 || rows > MAX_REQUEST_ROWS || route.layout.endOf(rows) !== frame.length) {
+      throw new WireError(`A request of ${rows} rows in ${frame.length} bytes does not fit its form.`);
+    }
+    fields.setFloat64(REQUEST.arrivedMs, clockMs(), true);
+    this.service.forward({ id: fields.getFloat64(ID, true), route, rows, frame, asker: this.#hold(frame.length) });
   }
 
   #greet(header: ClientHeader): void {
     if (header.type !== 'hello') throw new WireError('The first message must be a hello.');
-    if (header.version !== WIRE_VERSION) {
-      const versions = `It speaks wire version ${WIRE_VERSION} and the client ${JSON.stringify(header.version)}.`;
+    if (header.version !== PROTOCOL_VERSION) {
+      const versions = `It speaks wire version ${PROTOCOL_VERSION} and the client ${JSON.stringify(header.version)}.`;
       return this.#refuse(`${versions} Install the same Stepwell release on both.`);
     }
     if (!tokenMatches(header.token, this.service.token)) {
       return this.#refuse('The token is wrong. Set STEPWELL_TOKEN to the same value for every role.');
     }
     this.#state = 'welcomed';
-    this.#channel.limit(MAX_REQUEST_BYTES + HEADER_BYTES);
+    this.#channel.limit(REQUEST.end + MAX_REQUEST_BYTES);
     this.#say({ type: 'welcome' });
   }
 
@@ -120,7 +148,8 @@ export class Connection {
     this.#channel.end();
   }
 
-  #hold(bytes: number): Asker {
+  #hold(length: number): Asker {
+    const bytes = length + OVERHEAD_BYTES;
     this.#count(bytes);
     return {
       gone: () => this.#channel.closed,
@@ -156,15 +185,17 @@ export class Connection {
   }
 }
 
-function isWellFormed({ header, tensors }: Message): boolean {
-  const { id, hash, device, rows = 0, outputs } = header as Partial<ForwardHeader>;
-  if (typeof id !== 'number' || typeof hash !== 'string' || typeof device !== 'string') return false;
-  if (header.type !== 'forward') return header.type === 'load' || header.type === 'unload';
+function isWellFormed({ header, bytes }: Message<ClientHeader>): boolean {
+  if (header.type === 'hello' || typeof header.hash !== 'string' || typeof header.device !== 'string') return false;
+  if (header.type !== 'form') return typeof header.id === 'number' && ['load', 'unload'].includes(header.type);
+  const { place, inputs, outputs } = header;
   return (
-    Number.isInteger(rows) &&
-    rows >= 1 &&
-    rows <= MAX_REQUEST_ROWS &&
-    tensors.every(({ shape }) => shape[0] === rows) &&
+    bytes.length <= MAX_FORM_BYTES &&
+    Number.isInteger(place) &&
+    place >= 0 &&
+    place < MAX_FORMS &&
+    Array.isArray(inputs) &&
+    inputs.every(isTensorSpec) &&
     Array.isArray(outputs) &&
     outputs.every((name) => typeof name === 'string')
   );

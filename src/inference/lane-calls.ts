@@ -41,19 +41,22 @@ export interface Loaded {
   warnings: string[];
 }
 
-export interface BatchOrder {
-  key: string;
-  id: string;
-  /** Whole forward messages, alike in all but their rows. */
-  requests: ArrayBuffer[];
-  arrivedMs: number[];
-}
+/** A route's heading, then the frames of requests that are alike in all but their rows. */
+export type BatchOrder = Uint8Array<ArrayBuffer>[];
 
 export interface BatchResult {
-  /** A whole message for each request. */
+  /** A whole frame or message for each request. */
   answers: Uint8Array<ArrayBuffer>[];
   /** What was learnt about the policy in this batch. */
   notes: string[];
+}
+
+/** What a lane's thread starts with. */
+export interface LaneData {
+  serverId: string;
+  /** The thread adds 1 on entering a pass and on leaving it. */
+  passes: Int32Array;
+  mailbox: SharedArrayBuffer;
 }
 
 export interface LaneCalls {
@@ -66,8 +69,8 @@ export interface LaneCalls {
 }
 
 export type LaneCall = { [N in keyof LaneCalls]: { name: N; order: LaneCalls[N]['order'] } }[keyof LaneCalls];
-/** `device` is one that the call has shown to work, or to run nothing at all. */
-export type LaneAnswer = ({ result: unknown } | { error: ErrorData }) & { device: string | undefined };
+/** `device` is one that the call has shown to work, or to run nothing at all. With null, see the mailbox. */
+export type LaneAnswer = null | ({ result: unknown } | { error: ErrorData }) & { device: string | undefined };
 
 /** Milliseconds on a clock that all threads share. */
 export function clockMs(): number {

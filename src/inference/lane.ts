@@ -1,9 +1,10 @@
 import { Worker } from 'node:worker_threads';
 import { errorFromData, StepwellError } from '../core/errors.js';
 import { ticksFor } from '../core/ticks.js';
+import { giveBack } from '../wire/spares.js';
 import { DeviceError } from './errors.js';
-import type { LaneAnswer, LaneCalls } from './lane-calls.js';
-import { Shortcut } from './shortcut.js';
+import type { BatchOrder, BatchResult, LaneAnswer, LaneCalls, LaneData } from './lane-calls.js';
+import { Mailbox } from './mailbox.js';
 
 /** Buffers are freed only by a collection, and a small young generation brings one on before many have piled up. */
 const YOUNG_GENERATION_MB = 2;
@@ -15,7 +16,7 @@ export class Lane {
   readonly #thread: Worker;
   readonly #exited: Promise<unknown>;
   readonly #calls: { resolve(result: unknown): void; reject(error: Error): void }[] = [];
-  /** The thread adds 1 on entering a pass and on leaving it. */
+  readonly #mailbox = new Mailbox();
   readonly #passes = new Int32Array(new SharedArrayBuffer(4));
   #passesSeen = 0;
   #stuckTicks = 0;
@@ -23,17 +24,19 @@ export class Lane {
 
   /** `proven` are the devices that have worked on any lane of the process. */
   constructor(
+    serverId: string,
     private readonly onBroken: (error: Error) => void,
     proven: Set<string>,
   ) {
     this.#thread = new Worker(new URL('lane-thread.js', import.meta.url), {
-      workerData: this.#passes,
+      workerData: { serverId, passes: this.#passes, mailbox: this.#mailbox.memory } satisfies LaneData,
       execArgv: [],
       resourceLimits: { maxYoungGenerationSizeMb: YOUNG_GENERATION_MB },
     });
     this.#exited = new Promise((resolve) => this.#thread.once('exit', resolve));
     this.#thread.on('error', (error) => this.#break(error));
     this.#thread.on('message', (answer: LaneAnswer) => {
+      if (!answer) return this.#calls.shift()?.resolve({ answers: this.#mailbox.take('answers'), notes: [] });
       const { device } = answer;
       if (device !== undefined) {
         if ('result' in answer) proven.add(device);
@@ -59,7 +62,18 @@ export class Lane {
     return new Promise((resolve, reject) => {
       this.#calls.push({ resolve, reject });
       this.#thread.postMessage({ name, order }, transfer);
+      this.#mailbox.ring();
     });
+  }
+
+  /** Only for a lane that is not busy. It takes over the memory of the requests. */
+  forward(order: BatchOrder): Promise<BatchResult> {
+    if (this.#broken || !this.#mailbox.put('orders', order)) {
+      return this.call('forward', order, order.slice(1).map(({ buffer }) => buffer));
+    }
+    this.#mailbox.ring();
+    for (let index = 1; index < order.length; index++) giveBack(order[index]!.buffer);
+    return new Promise((resolve, reject) => this.#calls.push({ resolve, reject }));
   }
 
   tick(passTimeoutMs: number): void {
@@ -92,19 +106,19 @@ export class Lane {
 
 /** All of a server's lanes. One is kept spare, since starting a thread takes longer than loading a small model. */
 export class Lanes {
-  readonly shortcut = new Shortcut();
   readonly #all = new Set<Lane>();
   readonly #proven = new Set<string>();
   #spare: Lane | undefined;
   #closed = false;
 
-  constructor(private readonly onBroken: (error: Error) => void) {
+  /** `serverId` starts the id of every batch. */
+  constructor(private readonly serverId: string, private readonly onBroken: (error: Error) => void) {
     this.#spare = this.take();
   }
 
   take(): Lane {
     if (this.#closed) throw closingError();
-    const lane = this.#spare ?? new Lane(this.onBroken, this.#proven);
+    const lane = this.#spare ?? new Lane(this.serverId, this.onBroken, this.#proven);
     this.#spare = undefined;
     this.#all.add(lane);
     return lane;
@@ -121,6 +135,6 @@ export class Lanes {
 
   async close(): Promise<void> {
     this.#closed = true;
-    await Promise.all([...this.#all, this.shortcut].map((lane) => lane.close()));
+    await Promise.all([...this.#all].map((lane) => lane.close()));
   }
 }

@@ -5,13 +5,15 @@
  *    ▲                  │                     │
  *    └─── resting ◀─────┴──── lost, refused or silent
  */
-import type { Socket } from 'node:net';
+import { connect, type Socket } from 'node:net';
 import { errorFromData, InputError, messageOf } from '../core/errors.js';
-import type { ServedPolicy } from '../core/inference.js';
+import type { Reply, ServedPolicy } from '../core/inference.js';
 import { ticksFor } from '../core/ticks.js';
-import { Channel, connectForChannel, WIRE_VERSION } from '../wire/channel.js';
-import { createMessage, type Message } from '../wire/message.js';
-import { keyOf, parseAddress, type AnswerHeader, type ClientHeader, type ServerHeader } from './protocol.js';
+import { Channel } from '../wire/channel.js';
+import { createMessage } from '../wire/message.js';
+import type { Forward } from './forward.js';
+import { fieldsOf, ID, type Frame } from './frames.js';
+import { keyOf, MAX_FORMS, parseAddress, PROTOCOL_VERSION, type AnswerHeader, type Form, type ServerHeader } from './protocol.js';
 
 const FIRST_REST_MS = 5;
 const LONGEST_REST_MS = 500;
@@ -30,7 +32,13 @@ export interface LinkOptions {
 }
 
 /** Called with nothing when the server is lost first. */
-export type OnAnswer<D> = (answer?: Message<AnswerHeader<D>>) => void;
+export type OnAnswer<D> = (answer?: AnswerHeader<D>) => void;
+
+interface Question<D> {
+  onAnswer: OnAnswer<D>;
+  forward?: Forward;
+  onReply?: (reply: Reply) => void;
+}
 
 export class Link<D> {
   /** Rows sent and not yet answered. */
@@ -45,7 +53,9 @@ export class Link<D> {
   #silentTicks = 0;
   #bytesRead = 0;
   readonly #offers = new Map<string, Offer<D>>();
-  readonly #pending = new Map<number, OnAnswer<D>>();
+  readonly #pending = new Map<number, Question<D>>();
+  /** The forms that the server knows, with their places. */
+  readonly #places = new Map<Form, number>();
 
   constructor(
     readonly address: string,
@@ -81,10 +91,12 @@ export class Link<D> {
     for (const [key, offer] of this.#offers) if (offer instanceof Error) this.#offers.delete(key);
   }
 
-  /** Only for a link that has just offered a policy. */
-  ask(message: Message<ClientHeader & { id: number }>, onAnswer: OnAnswer<D>): void {
-    this.#pending.set(message.header.id, onAnswer);
-    this.#channel!.send(message);
+  /** Only for a link that has just offered the policy. Anything but a reply goes to `onAnswer`. */
+  forward(forward: Forward, onReply: (reply: Reply) => void, onAnswer: OnAnswer<D>): void {
+    this.#pending.set(forward.id, { onAnswer, forward, onReply });
+    this.rows += forward.rows;
+    const place = this.#places.get(forward.form) ?? this.#declare(forward.form);
+    this.#channel!.send({ bytes: forward.frameFor(place) });
   }
 
   tick(): void {
@@ -102,33 +114,44 @@ export class Link<D> {
   #connect(): void {
     this.#state = 'connecting';
     this.#silentTicks = 0;
+    const address = parseAddress(this.address);
     // The client's ticks keep the thread alive while something is awaited; an idle connection must not.
-    this.#socket = connectForChannel({ ...parseAddress(this.address), noDelay: true }).unref();
-    this.#channel = new Channel(this.#socket, {
-      onMessage: (message) => this.#receive(message),
+    this.#channel = new Channel<ServerHeader<D>>((onread) => (this.#socket = connect({ ...address, noDelay: true, onread }).unref()), {
+      onMessage: ({ header }) => this.#receive(header),
+      onFrame: (frame) => this.#receiveReply(frame),
       onClose: (reason) => this.#rest(reason),
     });
-    this.#channel.send(createMessage({ type: 'hello', version: WIRE_VERSION, token: this.options.token }));
+    this.#channel.send(createMessage({ type: 'hello', version: PROTOCOL_VERSION, token: this.options.token }));
+  }
+
+  #declare(form: Form): number {
+    if (this.#places.size === MAX_FORMS) this.#places.clear();
+    const place = this.#places.size;
+    this.#places.set(form, place);
+    this.#channel!.send(createMessage({ type: 'form', place, ...form }));
+    return place;
   }
 
   #load(hash: string, device: string, like: string | undefined): 'loading' {
     const key = keyOf(hash, device);
     if (this.#offers.size >= REMEMBERED_POLICIES) this.#offers.delete(this.#offers.keys().next().value!);
     this.#offers.set(key, 'loading');
-    this.ask(createMessage({ type: 'load', id: this.options.nextId(), hash, device, like }), (answer) => {
-      if (answer?.header.type === 'error') {
-        this.#offers.set(key, errorFromData(answer.header.error));
-      } else if (answer?.header.type === 'loaded') {
-        const { policy } = answer.header;
+    const onAnswer: OnAnswer<D> = (answer) => {
+      if (answer?.type === 'error') {
+        this.#offers.set(key, errorFromData(answer.error));
+      } else if (answer?.type === 'loaded') {
+        const { policy } = answer;
         this.#offers.set(key, policy).set(keyOf(hash, policy.device), policy);
       }
       this.options.onChange();
-    });
+    };
+    const id = this.options.nextId();
+    this.#pending.set(id, { onAnswer });
+    this.#channel!.send(createMessage({ type: 'load', id, hash, device, like }));
     return 'loading';
   }
 
-  #receive(message: Message<ServerHeader<D>>): void {
-    const { header } = message;
+  #receive(header: ServerHeader<D>): void {
     if (header.type === 'alive') return;
     if (header.type === 'refused') {
       this.#refusal = new InputError(`The inference server at ${this.address} refused this client. ${header.message}`);
@@ -138,19 +161,31 @@ export class Link<D> {
       this.#restMs = FIRST_REST_MS;
       this.options.onChange();
     } else {
-      const onAnswer = this.#pending.get(header.id);
-      this.#pending.delete(header.id);
-      onAnswer?.(message as Message<AnswerHeader<D>>);
+      this.#take(header.id)?.onAnswer(header);
     }
+  }
+
+  #receiveReply(frame: Frame): void {
+    const id = fieldsOf(frame).getFloat64(ID, true);
+    // It is read first: a corrupt one ends the connection, and its request must then be among those that were lost.
+    const reply = this.#pending.get(id)?.forward?.read(frame);
+    if (reply) this.#take(id)!.onReply!(reply);
+  }
+
+  #take(id: number): Question<D> | undefined {
+    const question = this.#pending.get(id);
+    this.#pending.delete(id);
+    this.rows -= question?.forward?.rows ?? 0;
+    return question;
   }
 
   #rest(reason: Error | undefined): void {
     this.#state = 'resting';
     this.trouble = reason ? messageOf(reason) : 'it closed the connection';
     this.#offers.clear();
-    const lost = [...this.#pending.values()];
-    this.#pending.clear();
-    for (const onAnswer of lost) onAnswer();
+    this.#places.clear();
+    const lost = [...this.#pending.keys()].map((id) => this.#take(id)!);
+    for (const { onAnswer } of lost) onAnswer();
     setTimeout(() => {
       this.#state = 'idle';
       this.options.onChange();

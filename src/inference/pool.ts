@@ -1,13 +1,11 @@
 import { errorToData, messageOf } from '../core/errors.js';
 import type { Log } from '../core/log.js';
 import { TICK_MS, ticksFor } from '../core/ticks.js';
-import { createMessage, type Message } from '../wire/message.js';
-import type { Asker } from './connection.js';
+import { createMessage } from '../wire/message.js';
+import type { Arrival } from './connection.js';
 import { clockMs, type Loaded, type LoadOrder } from './lane-calls.js';
-import { Lane, type Lanes } from './lane.js';
-import type { ForwardHeader } from './protocol.js';
+import type { Lane, Lanes } from './lane.js';
 import { RequestQueue } from './queue.js';
-import type { Shortcut } from './shortcut.js';
 
 /** Less work than this is not split between lanes: waking a second one costs about as much. */
 const SHORTEST_BATCH_MS = 0.05;
@@ -22,7 +20,7 @@ const IDLE_LANE_TICKS = ticksFor(60_000);
 export interface PoolOptions {
   lanes: Lanes;
   log: Log;
-  nextBatchId(): string;
+  nextBatch(): number;
   /** Whether memory allows one more copy of the policy. */
   hasRoomFor(policy: Resident): boolean;
 }
@@ -81,7 +79,6 @@ export class Pool {
       const policy = new Resident(order, loaded, this, loaded.plan.threads > 1 ? 1 : this.maxLanes);
       policy.holders.add(lane);
       this.#policies.add(policy);
-      if (like) this.options.lanes.shortcut.succeed(like.order.key, order.key);
       for (const other of inherited.slice(0, policy.maxLanes - 1))
         if (this.#lanes.has(other)) this.#copy(policy, other);
       return policy;
@@ -94,12 +91,11 @@ export class Pool {
   /** Only for a policy with no request waiting or running. */
   async release(policy: Resident): Promise<void> {
     this.#policies.delete(policy);
-    this.options.lanes.shortcut.release(policy.order.key);
     await Promise.all([...policy.holders].map((lane) => this.#drop(policy, lane)));
   }
 
-  push(policy: Resident, message: Message<ForwardHeader>, asker: Asker): void {
-    policy.queue.push(message, asker);
+  push(policy: Resident, request: Arrival): void {
+    policy.queue.push(request);
     policy.idleTicks = 0;
     // A policy that was idle has saved up no turns.
     policy.usedMs = Math.max(policy.usedMs, this.#turnMs);
@@ -185,11 +181,6 @@ export class Pool {
   }
 
   #dispatch(): void {
-    const { shortcut } = this.options.lanes;
-    for (const policy of this.#policies) {
-      const { queue, order, loaded } = policy;
-      if (queue.rows > 0 && shortcut.accepts(order, loaded, queue.rows)) void this.#run(policy, shortcut, Infinity);
-    }
     for (const lane of this.#lanes.keys()) {
       while (!lane.busy) {
         let next: Resident | undefined;
@@ -204,36 +195,35 @@ export class Pool {
     for (const policy of this.#policies) policy.waited ||= policy.queue.rows > 0;
   }
 
-  async #run(policy: Resident, lane: Lane | Shortcut, enoughRows: number): Promise<void> {
+  async #run(policy: Resident, lane: Lane, enoughRows: number): Promise<void> {
     const batch = policy.queue.take(enoughRows);
     if (batch.length === 0) return;
     const { key, hash } = policy.order;
-    const rows = batch.reduce((sum, { message }) => sum + message.header.rows, 0);
-    const requests = batch.map(({ message }) => message.bytes.buffer);
-    const order = { key, id: this.options.nextBatchId(), requests, arrivedMs: batch.map((one) => one.arrivedMs) };
+    const rows = batch.reduce((sum, request) => sum + request.rows, 0);
+    const frames = [batch[0]!.route.headingFor(key, this.options.nextBatch())];
+    for (const { frame } of batch) frames.push(frame);
     const startMs = clockMs();
     policy.runningRows += rows;
     this.#turnMs = policy.usedMs;
-    if (lane instanceof Lane) this.#lanes.set(lane, 0);
+    this.#lanes.set(lane, 0);
     let answers: Uint8Array<ArrayBuffer>[];
     try {
-      const result = await (lane instanceof Lane ? lane.call('forward', order, requests) : lane.forward(order));
+      const result = await lane.forward(frames);
       answers = result.answers;
-      for (const note of result.notes.filter((note) => !policy.loaded.plan.notes.includes(note))) {
+      for (const note of result.notes) {
+        if (policy.loaded.plan.notes.includes(note)) continue;
         policy.loaded.plan.notes.push(note);
         this.options.log.warn({ hash }, note);
       }
     } catch (error) {
       const data = errorToData(error);
-      answers = batch.map(({ message }) => createMessage({ type: 'error', id: message.header.id, error: data }).bytes);
+      answers = batch.map(({ id }) => createMessage({ type: 'error', id, error: data }).bytes);
     }
     const tookMs = clockMs() - startMs;
     policy.runningRows -= rows;
     policy.usedMs += tookMs;
-    if (lane instanceof Lane) {
-      this.#busyMs += tookMs;
-      this.#lanes.set(lane, 0);
-    }
+    this.#busyMs += tookMs;
+    this.#lanes.set(lane, 0);
     // The lane gets its next batch before the answers are written, which takes a system call each.
     this.#dispatch();
     batch.forEach(({ asker }, index) => asker.answer({ bytes: answers[index]! }));

@@ -4,36 +4,47 @@
  *   hello               →  welcome | refused
  *   load                →  loaded | error
  *   unload
- *   forward + tensors   →  outputs + tensors | failed | unloaded | error
+ *   form
+ *   request frame       →  reply frame | failed | unloaded | error
  *                          alive, at every heartbeat
+ *
+ * A form says once what all the requests that name it have in common. The frames are laid out in frames.ts.
  */
 import type { ErrorData } from '../core/errors.js';
-import type { Batch, ServedPolicy } from '../core/inference.js';
+import type { ServedPolicy } from '../core/inference.js';
+import type { TensorSpec } from '../core/tensors.js';
+
+/** A client names it in its hello. It changes whenever an old peer could misread a new one. */
+export const PROTOCOL_VERSION = 2;
 
 /** The server speaks first, because it stops reading from a client that sends too much and so would miss a ping. */
 export const HEARTBEAT_MS = 250;
 export const MAX_REQUEST_BYTES = 2 ** 28;
 export const MAX_REQUEST_ROWS = 2 ** 20;
+/** A connection has this many places for forms. A new form replaces the one in its place. */
+export const MAX_FORMS = 256;
+export const MAX_FORM_BYTES = 2 ** 17;
 
-export interface ForwardHeader {
-  type: 'forward';
-  id: number;
+/** What a request gives and asks for. Shapes leave the row axis out. */
+export interface Signature {
+  inputs: readonly TensorSpec[];
+  outputs: readonly string[];
+}
+
+export interface Form extends Signature {
   hash: string;
   device: string;
-  rows: number;
-  outputs: readonly string[];
 }
 
 export type ClientHeader =
   | { type: 'hello'; version: number; token: string }
   | { type: 'load'; id: number; hash: string; device: string; like?: string | undefined }
   | { type: 'unload'; id: number; hash: string; device: string }
-  | ForwardHeader;
+  | ({ type: 'form'; place: number } & Form);
 
 export type AnswerHeader<D = unknown> =
   | { type: 'loaded'; id: number; policy: ServedPolicy<D> }
   | { type: 'error'; id: number; error: ErrorData }
-  | { type: 'outputs'; id: number; batch: Batch }
   /** `rows` are those of the request that the model fails on. */
   | { type: 'failed'; id: number; message: string; rows: readonly number[] }
   /** The policy was released. The client loads it and asks again. */

@@ -62,14 +62,13 @@ export async function startInferenceServer(options: InferenceServerOptions): Pro
   checkDeviceName(device);
   configureRuntime();
 
-  const lanes = new Lanes((error) => {
+  const lanes = new Lanes(randomBytes(5).toString('hex'), (error) => {
     log.error({ reason: messageOf(error) }, 'A lane is beyond recovery, so the inference server ends');
     // No request is to blame for a lost card, so they go unanswered, and to another server.
     if (error instanceof DeviceError) hangUp();
     setTimeout(() => process.kill(process.pid, 'SIGKILL'), TICK_MS);
   });
   const candidates = device === 'auto' ? likelyDevices() : [kindOf(device)];
-  const serverId = randomBytes(5).toString('hex');
   let batches = 0;
   const catalog = new Catalog({
     device,
@@ -82,11 +81,12 @@ export async function startInferenceServer(options: InferenceServerOptions): Pro
     log,
     locate: options.locate,
     release: options.release,
-    nextBatchId: () => `${serverId}-${++batches}`,
+    nextBatch: () => ++batches,
   });
   const service = serviceOf(catalog, token, log);
   const connections = new Set<Connection>();
-  const server = createServer({ noDelay: true, keepAlive: true, keepAliveInitialDelay: 30_000 }, (socket) => {
+  const socketOptions = { noDelay: true, keepAlive: true, keepAliveInitialDelay: 30_000, pauseOnConnect: true };
+  const server = createServer(socketOptions, (socket) => {
     const connection: Connection = new Connection(socket, service, () => connections.delete(connection));
     connections.add(connection);
   });
@@ -132,11 +132,10 @@ function serviceOf(catalog: Catalog, token: string, log: Log): Service {
         (error) => asker.answer(createMessage({ type: 'error', id, error: errorToData(error) })),
       );
     },
-    forward(message, asker) {
-      const { id, hash, device } = message.header;
-      const policy = catalog.find(hash, device);
-      if (policy) policy.pool.push(policy, message, asker);
-      else asker.answer(createMessage({ type: 'unloaded', id }));
+    forward(request) {
+      const policy = catalog.find(request.route.hash, request.route.device);
+      if (policy) policy.pool.push(policy, request);
+      else request.asker.answer(createMessage({ type: 'unloaded', id: request.id }));
     },
   };
 }

@@ -1,24 +1,21 @@
-import { connect, type NetConnectOpts, type Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { WireError, type Header, type Message } from './message.js';
 import { MessageReader } from './reader.js';
+import type { OpenSocket } from './sockets.js';
 
-/** Both ends name it in their first message. It changes whenever an old peer could misread a new one. */
+/** Both ends of a learner's connection name it first. It changes whenever an old peer could misread a new one. */
 export const WIRE_VERSION = 1;
 
-const READ_BYTES = 2 ** 18;
-
-/** A socket for a channel alone: all its chunks are views of one buffer, which spares making one for each 64 kB. */
-export function connectForChannel(options: NetConnectOpts): Socket {
-  const buffer = Buffer.allocUnsafeSlow(READ_BYTES);
-  const callback = (length: number): boolean => (socket.emit('data', buffer.subarray(0, length)), true);
-  const socket: Socket = connect({ ...options, onread: { buffer, callback } });
-  return socket;
-}
+/** With this much of a message still to come, a socket reads straight into it. */
+const CHUNK_BYTES = 2 ** 16;
+/** For all other reads of a thread's sockets. Each chunk is copied out before the next is read. */
+let sharedChunk: Uint8Array | undefined;
 
 export interface ChannelEvents<H extends Header> {
   /** An error thrown here closes the channel, and is the reason given. */
   onMessage(message: Message<H>): void;
+  /** The same for a frame, where the protocol has any. Its buffer is a spare, for the receiver to give back. */
+  onFrame?(frame: Uint8Array<ArrayBuffer>): void;
   /** Called once, and no message follows it. There is no reason when either end closed between two messages. */
   onClose(reason: Error | undefined): void;
   /** What was sent has been written, after a `send` that returned false. */
@@ -28,19 +25,24 @@ export interface ChannelEvents<H extends Header> {
 /** Messages over a byte stream, which it owns. `H` is the headers that it receives. */
 export class Channel<H extends Header = Header> {
   readonly #reader: MessageReader<H>;
+  readonly stream: Duplex;
   #closed = false;
 
   constructor(
-    private readonly stream: Duplex,
+    source: Duplex | OpenSocket,
     private readonly events: ChannelEvents<H>,
   ) {
-    this.#reader = new MessageReader((message) => {
-      if (!this.#closed) events.onMessage(message);
-    });
+    this.#reader = new MessageReader(
+      (message) => this.#closed || events.onMessage(message),
+      events.onFrame && ((frame) => this.#closed || events.onFrame!(frame)),
+    );
+    this.stream =
+      typeof source === 'function'
+        ? this.#open(source)
+        : source.on('data', (chunk: Buffer) => this.#read(chunk, chunk.length));
     const ended = (): void =>
       this.close(this.#reader.midMessage ? new WireError('The connection ended in mid-message.') : undefined);
-    stream
-      .on('data', (chunk: Buffer) => this.#read(chunk))
+    this.stream
       .on('drain', () => events.onDrain?.())
       .on('error', (error) => this.close(error))
       .on('end', ended)
@@ -86,9 +88,19 @@ export class Channel<H extends Header = Header> {
     this.events.onClose(reason);
   }
 
-  #read(chunk: Buffer): void {
+  #open(open: OpenSocket): Duplex {
+    const chunk = (sharedChunk ??= new Uint8Array(CHUNK_BYTES));
+    return open({
+      buffer: () => this.#reader.missing(CHUNK_BYTES) ?? chunk,
+      callback: (length, filled) => (this.#read(filled === chunk ? chunk : undefined, length), true),
+    });
+  }
+
+  /** Without a chunk, the bytes are already in their message. */
+  #read(chunk: Uint8Array | undefined, length: number): void {
     try {
-      this.#reader.push(chunk);
+      if (chunk) this.#reader.push(chunk, length);
+      else this.#reader.advance(length);
     } catch (error) {
       this.close(error as Error);
     }

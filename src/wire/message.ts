@@ -8,6 +8,8 @@
  *
  * All is little-endian. `length` covers the whole message. Each tensor starts, and the message ends, on a multiple of
  * 8 bytes. The header is an object with a `type`; its `tensors` lists each tensor's `name`, `dtype` and `shape`.
+ *
+ * A header length of 0 marks a frame: what follows has a fixed layout, which a protocol that has frames defines.
  */
 import { StepwellError } from '../core/errors.js';
 import { byteLengthOf, TENSOR_ARRAYS, tensorOf, type Tensor, type TensorSpec } from '../core/tensors.js';
@@ -30,7 +32,7 @@ export interface Message<H extends Header = Header> {
   bytes: Uint8Array<ArrayBuffer>;
 }
 
-const aligned = (bytes: number): number => Math.ceil(bytes / 8) * 8;
+export const aligned = (bytes: number): number => Math.ceil(bytes / 8) * 8;
 
 function messageLength(headerLength: number, specs: readonly TensorSpec[]): number {
   return specs.reduce((length, spec) => length + aligned(byteLengthOf(spec)), aligned(PREFIX_BYTES + headerLength));
@@ -102,7 +104,7 @@ export function parseMessage<H extends Header>(buffer: ArrayBuffer): Message<H> 
   return { header: header as H, tensors: viewTensors(buffer, headerLength, specs), bytes };
 }
 
-function isTensorSpec(spec: Partial<TensorSpec> | null): spec is TensorSpec {
+export function isTensorSpec(spec: Partial<TensorSpec> | null): spec is TensorSpec {
   return (
     typeof spec?.name === 'string' &&
     typeof spec.dtype === 'string' &&

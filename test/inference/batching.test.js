@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { ModelError } from '../../dist/inference/client.js';
+import { MAX_FORMS } from '../../dist/inference/protocol.js';
 import { ELEMENT_TYPES, integers, mlp, node, tensor, value } from '../support/onnx.js';
 import { ask, noise, workbench } from './harness.js';
 import { greedy, halfMlp, lookup, rowwise, times } from './models.js';
@@ -57,14 +58,29 @@ test('a network gives the same bits alone, in any batch, and with its batch fixe
   assert.deepEqual((await ask(free.client, free.policy, values)).values, many);
 });
 
-test('results stay the same when small batches move to the main thread, and a failure there names its row', async (t) => {
-  const bench = workbench(t);
-  const { client, policy } = await bench.serve(mlp({ sizes: [4, 16, 2], activation: 'Softplus' }));
-  const [alone, together] = await aloneAndTogether({ client, policy }, noise(4 * 2500), 4);
-  assert.deepEqual(together, alone);
-  const table = await client.load(await bench.add(lookup), 'cpu');
-  for (let i = 0; i < 900; i++) assert.deepEqual((await ask(client, table, [i % 4])).values, [10 + 10 * (i % 4)]);
-  await assert.rejects(ask(client, table, [0, 4]), { name: 'ModelError', rows: [1] });
+test('a client may send more kinds of request than a connection remembers', async (t) => {
+  const { client, policy } = await workbench(t).serve(times(2));
+  // Each copy of the policy gets forms of its own. Neighbours differ, so that a request read by the wrong form shows.
+  const copies = Array.from({ length: MAX_FORMS + 45 }, () => ({ ...policy }));
+  for (let round = 0; round < 2; round++) {
+    const replies = await Promise.all(
+      copies.map((copy, i) => ask(client, copy, [i % 256, 1, round], { dtype: i % 3 ? 'uint8' : 'float32' })),
+    );
+    replies.forEach(({ values }, i) => assert.deepEqual(values, [2 * (i % 256), 2, 2 * round]));
+  }
+});
+
+test('a reply may be far larger than its request, and of another shape than the last', async (t) => {
+  const { client, policy } = await workbench(t).serve({
+    inputs: [value('x', [1, 1], 'int32')],
+    outputs: [value('y', [1, 'width'], 'int32')],
+    nodes: [node('ReduceMax', ['x'], 'width', { axes: [0], keepdims: 0 }), node('Cast', ['width'], 'wide', { to: ELEMENT_TYPES.int64 }), node('Concat', ['one', 'wide'], 'shape', { axis: 0 }), node('Expand', ['x', 'shape'], 'y')],
+    initializers: [integers('one', [1])],
+  });
+  for (const width of [3, 5000, 3, 200_000, 1]) {
+    const { outputs, values } = await ask(client, policy, [width]);
+    assert.deepEqual([outputs[0].shape, values], [[1, width], Array(width).fill(width)]);
+  }
 });
 
 test('operators whose last few values round differently give the same bits in any batch', async (t) => {

@@ -3,7 +3,9 @@ import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
 import { test } from 'node:test';
 import { NoServerError } from '../../dist/inference/client.js';
-import { Channel, WIRE_VERSION } from '../../dist/wire/channel.js';
+import { Forward } from '../../dist/inference/forward.js';
+import { MAX_FORMS, PROTOCOL_VERSION } from '../../dist/inference/protocol.js';
+import { Channel } from '../../dist/wire/channel.js';
 import { createMessage } from '../../dist/wire/message.js';
 import { ask, TOKEN, until, workbench } from './harness.js';
 import { counter, times } from './models.js';
@@ -15,11 +17,12 @@ function rawClient({ address }) {
   const socket = connect(address);
   const headers = [];
   const onMessage = ({ header }) => header.type !== 'alive' && headers.push(header);
+  const onFrame = () => headers.push({ type: 'reply' });
   let channel;
-  const closed = new Promise((onClose) => (channel = new Channel(socket, { onMessage, onClose })));
-  return { socket, channel, headers, closed, say: (header, specs) => channel.send(createMessage(header, specs)) };
+  const closed = new Promise((onClose) => (channel = new Channel(socket, { onMessage, onFrame, onClose })));
+  return { socket, channel, headers, closed, say: (header) => channel.send(createMessage(header)) };
 }
-const hello = { type: 'hello', version: WIRE_VERSION, token: TOKEN };
+const hello = { type: 'hello', version: PROTOCOL_VERSION, token: TOKEN };
 
 test('a wrong token or wire version is refused with the fix', async (t) => {
   const bench = workbench(t);
@@ -28,25 +31,42 @@ test('a wrong token or wire version is refused with the fix', async (t) => {
     name: 'InputError',
     message: /token is wrong. Set STEPWELL_TOKEN/,
   });
-  const newer = rawClient(server);
-  newer.say({ ...hello, version: WIRE_VERSION + 1 });
-  newer.say({ type: 'load', id: 1, hash: '0', device: 'cpu' });
-  await newer.closed;
-  assert.equal(newer.headers.length, 1);
-  assert.match(newer.headers[0].message, new RegExp(`version ${WIRE_VERSION} and the client ${WIRE_VERSION + 1}`));
+  for (const version of [PROTOCOL_VERSION - 1, PROTOCOL_VERSION + 1]) {
+    const other = rawClient(server);
+    other.say({ ...hello, version });
+    other.say({ type: 'load', id: 1, hash: '0', device: 'cpu' });
+    await other.closed;
+    assert.equal(other.headers.length, 1);
+    assert.match(other.headers[0].message, new RegExp(`version ${PROTOCOL_VERSION} and the client ${version}`));
+  }
 });
 
 test('a peer that is silent, too long-winded or malformed is dropped, and others are served', async (t) => {
   const { server, client, policy } = await workbench(t).serve(times(2));
-  const [silent, long, early, malformed] = Array.from({ length: 4 }, () => rawClient(server));
-  long.say({ ...hello, padding: 'x'.repeat(5000) });
-  early.say({ type: 'load', id: 1, hash: policy.hash, device: 'cpu' });
-  malformed.say(hello);
-  const forward = { type: 'forward', id: 1, hash: policy.hash, device: 'cpu', rows: 9, outputs: ['y'] };
-  malformed.say(forward, [{ name: 'x', dtype: 'float32', shape: [1, 3] }]);
-  await Promise.all([silent, long, early, malformed].map(({ closed }) => closed));
-  assert.deepEqual([silent.headers, long.headers, early.headers], [[], [], []]);
-  assert.ok(malformed.headers.every(({ type }) => type === 'welcome'));
+  const forward = new Forward(1, policy, 9, policy.description.inputs, ['y']);
+  const form = { type: 'form', place: 0, ...forward.form };
+  const request = forward.frameFor(0);
+  const input = form.inputs[0];
+  const conversations = [
+    [],
+    [{ ...hello, padding: 'x'.repeat(5000) }],
+    [{ type: 'load', id: 1, hash: policy.hash, device: 'cpu' }],
+    [form, request],
+    [request],
+    [hello, request],
+    [hello, form, Uint8Array.of(9, 0, 0, 0, 0, 0, 0, 0, 0)],
+    [hello, { ...form, inputs: [{ ...input, shape: [2] }] }, request],
+    [hello, { ...form, inputs: [{ ...input, shape: [2 ** 50, 2 ** 50] }] }, request],
+    [hello, { ...form, inputs: [{ ...input, shape: [-3] }] }],
+    [hello, { ...form, place: MAX_FORMS }],
+    [hello, { ...form, outputs: ['y'.repeat(2 ** 18)] }],
+  ];
+  for (const said of conversations) {
+    const peer = rawClient(server);
+    for (const bytes of said) peer.channel.send(bytes instanceof Uint8Array ? { bytes } : createMessage(bytes));
+    await peer.closed;
+    assert.ok(peer.headers.every(({ type }) => type === 'welcome' && said[0] === hello));
+  }
   assert.deepEqual((await ask(client, policy, [1, 2, 3])).values, [2, 4, 6]);
 });
 
@@ -114,7 +134,7 @@ test('a reply that is cut in the middle is asked for again', async (t) => {
     far
       .on('error', () => {})
       .on('data', (chunk) => {
-        if (chunk.includes('"batch":{') && cuts++ === 0) near.end(chunk.subarray(0, -8));
+        if (chunk.includes('{"server":') && cuts++ === 0) near.end(chunk.subarray(0, -8));
         else near.write(chunk);
       });
   }).listen(bench.socketPath());
@@ -138,8 +158,9 @@ test('a client that does not read its answers is not read from either', async (t
   const flooder = rawClient(server);
   flooder.say(hello);
   flooder.channel.pause();
-  const forward = { type: 'forward', id: 1, hash: policy.hash, device: 'cpu', rows: 1024, outputs: ['y'] };
-  const megabyte = createMessage(forward, [{ name: 'x', dtype: 'float32', shape: [1024, 256] }]);
+  const forward = new Forward(1, policy, 1024, policy.description.inputs, ['y']);
+  flooder.say({ type: 'form', place: 0, ...forward.form });
+  const megabyte = { bytes: forward.frameFor(0) };
   let accepted = 0;
   const sending = (async () => {
     for (; accepted < 100; accepted++) if (!flooder.channel.send(megabyte)) await once(flooder.socket, 'drain');
@@ -149,7 +170,7 @@ test('a client that does not read its answers is not read from either', async (t
   assert.ok(accepted < 40, `${accepted} MiB were accepted`);
   flooder.channel.resume();
   await sending;
-  await until(() => flooder.headers.filter(({ type }) => type === 'outputs').length === 100);
+  await until(() => flooder.headers.filter(({ type }) => type === 'reply').length === 100);
 });
 
 test('closing a client fails what it still awaits', async (t) => {
