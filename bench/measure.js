@@ -1,8 +1,10 @@
 /** Runs contenders in turn, several rounds over, so that each meets the same machine. */
 import { execFileSync, spawn } from 'node:child_process';
+import { once } from 'node:events';
 import { mkdtempSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { availableParallelism, cpus, tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 
 process.env.ORT_DISABLE_TELEMETRY = '1';
@@ -17,28 +19,69 @@ export function python(suite = 'core') {
   return execFileSync(join(ROOT, 'scripts/python-env.sh'), [suite], { encoding: 'utf8' }).trim();
 }
 
-/** Runs a command whose last line of output is JSON. Adds its wall time, and the peak memory of its process tree. */
-export async function measure(command, args, env = {}) {
+const SAMPLE_MS = 200;
+/** Reading PSS walks a process's page tables, so it is done for one sample in this many. */
+const PSS_EVERY = 5;
+const CLOSING_MS = 2000;
+
+// A command has a process group of its own, which a terminal's Ctrl-C does not reach.
+for (const name of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(name, () => process.exit(1));
+
+/**
+ * Runs a command whose last line of output is JSON. Adds its time from start to exit, and the peak of its process tree's
+ * summed RSS, which counts a shared page in each process. With `pss` it adds that of PSS, which counts it once.
+ * One that outlasts `limitSeconds` is ended, and gives `stopped`. Whatever a command leaves in its group is ended.
+ */
+export async function measure(command, args, env = {}, { cwd = scratch, limitSeconds, pss } = {}) {
   const startMs = performance.now();
   // Some libraries, such as MuJoCo, write a log where they are started.
-  const child = spawn(command, args, { cwd: scratch, env: { ...process.env, ...env } });
+  const child = spawn(command, args, { cwd, env: { ...process.env, ...env }, detached: true });
+  const closed = new Promise((resolve) => child.on('close', resolve));
   const output = { stdout: '', stderr: '' };
   for (const name of Object.keys(output)) child[name].on('data', (text) => (output[name] += text));
-  let peakMb = 0;
-  // Shared pages are counted in each process.
-  const totalMb = () => processTree(child.pid).reduce((sum, pid) => sum + residentMb(pid), 0);
-  const timer = setInterval(() => (peakMb = Math.max(peakMb, totalMb())), 200);
-  const code = await new Promise((resolve) => child.on('close', resolve));
-  clearInterval(timer);
+  const memory = watchMemory(child.pid, pss);
+  const kill = () => signalGroup(child.pid, 'SIGKILL');
+  process.on('exit', kill);
+
+  const late = limitSeconds ? [sleep(limitSeconds * 1000, ['late'], { ref: false })] : [];
+  const [code] = await Promise.race([once(child, 'exit'), ...late]);
+  const measured = { wallSeconds: (performance.now() - startMs) / 1000, ...memory.stop() };
+  // Python's resource tracker outlives SIGTERM, and needs a moment to remove the semaphores that are left.
+  signalGroup(child.pid, 'SIGTERM');
+  await Promise.race([closed, sleep(CLOSING_MS, undefined, { ref: false })]);
+  kill();
+  process.off('exit', kill);
+
+  if (code === 'late') return { stopped: true, ...measured };
   if (code !== 0) throw new Error(`${command} ${args.join(' ')} exited with ${code}:\n${output.stderr}`);
-  const result = JSON.parse(output.stdout.trim().split('\n').at(-1));
-  return { ...result, wallSeconds: (performance.now() - startMs) / 1000, peakMb };
+  return { ...JSON.parse(output.stdout.trim().split('\n').at(-1)), ...measured };
 }
 
-/** `stepwell run`, or another verb, with default settings but for `args`. */
-export function stepwell(args, { env, verb = ['run'] } = {}) {
+function signalGroup(pid, name) {
+  try {
+    process.kill(-pid, name);
+  } catch (error) {
+    if (error.code !== 'ESRCH') throw error;
+  }
+}
+
+function watchMemory(root, pss) {
+  const peaks = { peakMb: 0, peakPssMb: 0 };
+  let samples = 0;
+  const timer = setInterval(() => {
+    const tree = processTree(root);
+    const total = (file, field) => tree.reduce((sum, pid) => sum + memoryMb(pid, file, field), 0);
+    peaks.peakMb = Math.max(peaks.peakMb, total('status', 'VmRSS'));
+    if (!pss || ++samples % PSS_EVERY !== 0) return;
+    peaks.peakPssMb = Math.max(peaks.peakPssMb, total('smaps_rollup', 'Pss'));
+  }, SAMPLE_MS);
+  return { stop: () => (clearInterval(timer), peaks) };
+}
+
+/** `stepwell run`, or another verb, with default settings but for `args`. Other options are those of `measure`. */
+export function stepwell(args, { env, verb = ['run'], ...options } = {}) {
   const out = join(mkdtempSync(join(scratch, 'run-')), 'out');
-  return measure(process.execPath, [CLI, ...verb, ...args.map(String), '--out', out, '--json'], env);
+  return measure(process.execPath, [CLI, ...verb, ...args.map(String), '--out', out, '--json'], env, options);
 }
 
 /**
@@ -97,9 +140,10 @@ export function processTree(pid) {
 }
 
 /** 0 for a process that has ended. */
-function residentMb(pid) {
+function memoryMb(pid, file, field) {
   try {
-    return (Number(/VmRSS:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))?.[1] ?? 0) * 1024) / 1e6;
+    const text = readFileSync(`/proc/${pid}/${file}`, 'utf8');
+    return (Number(new RegExp(`^${field}:\\s+(\\d+)`, 'm').exec(text)?.[1] ?? 0) * 1024) / 1e6;
   } catch {
     return 0;
   }

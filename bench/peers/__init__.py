@@ -1,1 +1,1 @@
-"""What the benchmark runs beside Stepwell. Each module with a `collect` is one contender: see `harness.py`."""
+"""What the benchmark runs beside Stepwell. Each module with a `play` is one contender: see `harness.py`."""

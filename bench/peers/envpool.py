@@ -1,4 +1,4 @@
-"""EnvPool's own C++ environments with ONNX Runtime: `envs` on `workers` threads.
+"""EnvPool's own C++ version of a task, with ONNX Runtime: `envs` on `workers` threads. It seeds each only once.
 
 `async` acts on the first half that is ready, while the others step.
 """
@@ -8,26 +8,24 @@ from typing import Any
 
 import envpool
 
-from . import envs, onnx_policy
-from .harness import Task, serve
-
-TASKS: dict[str, dict[str, Any]] = {
-    envs.NATIVE_CARTPOLE: {"task_id": "CartPole-v1"},
-    "HalfCheetah-v5": {"task_id": "HalfCheetah-v5"},
-    "atari": {"task_id": "Breakout-v5", "episodic_life": True, "reward_clip": True},
-}
+from . import onnx_policy
+from .harness import Task, Totals, count_steps, main
 
 
-def collect(task: Task) -> Iterator[int]:
+def batches(task: Task) -> Iterator[Any]:
     batch = task.envs // 2 if task.mode == "async" else task.envs
-    pool = envpool.make_gymnasium(**TASKS[task.env], num_envs=task.envs, batch_size=batch, num_threads=task.workers)
-    act = onnx_policy.load(task)
+    pool = envpool.make_gymnasium(task.env, num_envs=task.envs, batch_size=batch, num_threads=task.workers)
+    act = onnx_policy.load(task, pool.action_space)
     pool.async_reset()
     while True:
-        observations, _, terminated, truncated, info = pool.recv()
+        observations, rewards, terminated, truncated, info = pool.recv()
         pool.send(act(observations), info["env_id"])
-        yield envs.real_steps(terminated, truncated)
+        yield rewards, terminated | truncated
+
+
+def play(task: Task, _copy: int) -> Totals:
+    return count_steps(task, batches(task), reset_steps=1)
 
 
 if __name__ == "__main__":
-    serve(collect)
+    main(play, abandon=True)

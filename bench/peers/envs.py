@@ -1,22 +1,17 @@
-"""The workloads' environments, as Gymnasium has them."""
+"""The workloads' environments, as Gymnasium has them. `python -m peers.envs ID` prints the sizes of one's spaces."""
 
-from functools import partial
+import json
+import sys
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 
 Env = gym.Env[Any, Any]
 
-# Stands for the fastest CartPole that a peer can run, natively vectorised or compiled.
-NATIVE_CARTPOLE = "native-cartpole"
-# Steps of each environment in one delivery, for the peers that collect fragments.
-FRAGMENT_STEPS = 32
 
-
-class FrameStack(gym.Wrapper[Any, Any, Any, Any]):
-    """The last four frames, channels first, with one copy a step. Stepwell does this for a policy."""
+class WholeGames(gym.Wrapper[Any, Any, Any, Any]):
+    """Atari as Stepwell plays it: the last four frames, channels first, and a lost life only clears them."""
 
     def __init__(self, env: Env) -> None:
         super().__init__(env)
@@ -28,34 +23,36 @@ class FrameStack(gym.Wrapper[Any, Any, Any, Any]):
         return self.frames
 
     def reset(self, **arguments: Any) -> tuple[np.ndarray, dict[str, Any]]:
-        frame, info = self.env.reset(**arguments)
+        frame, _ = self.env.reset(**arguments)
         self.frames = self.blank
-        return self.push(frame), info
+        return self.push(frame), {}
 
     def step(self, action: Any) -> Any:
-        frame, *rest = self.env.step(action)
-        return self.push(frame), *rest
+        frame, reward, terminated, truncated, _ = self.env.step(action)
+        if terminated and not self.env.get_wrapper_attr("was_real_done"):
+            return self.reset()[0], reward, False, False, {}
+        return self.push(frame), reward, terminated, truncated, {}
 
 
-def make(name: str) -> Env:
+def make(name: str, **options: Any) -> Env:
     if name == "atari":
-        import atari
-
-        return FrameStack(atari.make())
+        return WholeGames(make_atari(**options))
     if name == "waiting":
         from waiting_env import Waiting
 
         return Waiting()
-    return gym.make(name, disable_env_checker=True)
+    return gym.make(name, **options)
 
 
-def make_vector(name: str, count: int, autoreset: AutoresetMode = AutoresetMode.NEXT_STEP) -> VectorEnv[Any, Any, Any]:
-    """`count` environments in this process. NumPy's CartPole always resets on the next step."""
-    if name == NATIVE_CARTPOLE:
-        return gym.make_vec("CartPole-v1", count, vectorization_mode="vector_entry_point")
-    return SyncVectorEnv([partial(make, name)] * count, copy=False, autoreset_mode=autoreset)
+def make_atari(**options: Any) -> Env:
+    """That of examples/atari.py, with the game's own score for a reward."""
+    from stable_baselines3.common.atari_wrappers import AtariWrapper
+
+    return AtariWrapper(gym.make("ale_py:BreakoutNoFrameskip-v4", **options), clip_reward=False)
 
 
-def real_steps(terminated: np.ndarray, truncated: np.ndarray) -> int:
-    """Where a reset takes the place of the next step, each ending means one call that is not a step."""
-    return len(terminated) - int(np.count_nonzero(terminated | truncated))
+if __name__ == "__main__":
+    env = make(sys.argv[1])
+    inputs, outputs = map(gym.spaces.flatdim, (env.observation_space, env.action_space))
+    discrete = isinstance(env.action_space, gym.spaces.Discrete)
+    print(json.dumps({"inputs": inputs, "outputs": outputs, "discrete": discrete}))

@@ -1,25 +1,27 @@
-"""Gymnasium's vector environments with ONNX Runtime: `envs` in this process, or `workers` with a process each."""
+"""Gymnasium's `AsyncVectorEnv` with ONNX Runtime: `workers` processes of one environment, in lock step."""
 
 from collections.abc import Iterator
 from functools import partial
 
-from gymnasium.vector import AsyncVectorEnv
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode
 
-from . import envs, onnx_policy
-from .harness import Task, serve
+from . import onnx_policy, shares
+from .harness import Task, Totals, main
 
 
-def collect(task: Task) -> Iterator[int]:
-    if task.workers:
-        vector = AsyncVectorEnv([partial(envs.make, task.env)] * task.workers, copy=False, context="fork")
-    else:
-        vector = envs.make_vector(task.env, task.envs)
-    act = onnx_policy.load(task)
-    observations, _ = vector.reset(seed=0)
+def steps(task: Task) -> Iterator[None]:
+    makers = [partial(shares.lone_lane, task, index, task.workers) for index in range(task.workers)]
+    vector = AsyncVectorEnv(makers, copy=False, context="fork", autoreset_mode=AutoresetMode.SAME_STEP)
+    act = onnx_policy.load(task, vector.single_action_space)
+    observations, _ = vector.reset()
     while True:
-        observations, _, terminated, truncated, _ = vector.step(act(observations))
-        yield envs.real_steps(terminated, truncated)
+        observations, *_ = vector.step(act(observations))
+        yield
+
+
+def play(task: Task, _copy: int) -> Totals:
+    return shares.drain(steps(task), range(task.workers))
 
 
 if __name__ == "__main__":
-    serve(collect)
+    main(play, abandon=True)

@@ -1,6 +1,7 @@
 """The workload's ONNX file in ONNX Runtime, acting greedily."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import onnxruntime as ort
@@ -8,7 +9,7 @@ import onnxruntime as ort
 from .harness import Task
 
 
-def load(task: Task) -> Callable[[np.ndarray], np.ndarray]:
+def load(task: Task, action_space: Any) -> Callable[[np.ndarray], np.ndarray]:
     options = ort.SessionOptions()
     options.intra_op_num_threads = task.threads
     # Spinning is faster for a lone process, but takes the cores from workers that step environments.
@@ -19,7 +20,7 @@ def load(task: Task) -> Callable[[np.ndarray], np.ndarray]:
     def act(observations: np.ndarray) -> np.ndarray:
         output: np.ndarray = session.run(None, {name: observations.astype(np.float32, copy=False)})[0]
         if not discrete:
-            return output.clip(-1, 1)
+            return output.clip(action_space.low, action_space.high)
         # NumPy's argmax is slow over a short axis.
         return (output[:, 1] > output[:, 0]).astype(np.int32) if output.shape[1] == 2 else output.argmax(axis=1)
 

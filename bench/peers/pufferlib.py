@@ -1,53 +1,47 @@
-"""PufferLib's vectors with ONNX Runtime: `envs` in this process or in each of `workers`.
+"""PufferLib's own CartPole, in C, with ONNX Runtime: `envs` in each copy, or in each of `workers`.
 
-`async` acts on half of the workers while the others step. Its own CartPole is in C, and ends at 200 steps.
+Its episodes end at 200 steps, and have no seeds of their own. Half of the workers step while the others are acted on.
 """
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
-import pufferlib.emulation
 import pufferlib.vector
+from pufferlib.ocean.cartpole.cartpole import Cartpole
 
-from . import envs, onnx_policy
-from .harness import Task, serve
+from . import onnx_policy
+from .harness import Task, Totals, count_steps, main
 
 
 def make_vector(task: Task) -> Any:
-    native = task.env == envs.NATIVE_CARTPOLE
-
-    def create(buf: Any = None, seed: int = 0) -> Any:
-        if not native:
-            return pufferlib.emulation.GymnasiumPufferEnv(envs.make(task.env), buf=buf, seed=seed)
-        from pufferlib.ocean.cartpole.cartpole import Cartpole
-
-        return Cartpole(task.envs, report_interval=2**30, buf=buf, seed=seed)
-
-    each = 1 if native else task.envs
+    create = partial(Cartpole, task.envs, report_interval=2**30)
     if not task.workers:
-        backend = pufferlib.PufferEnv if native else pufferlib.vector.Serial
-        return pufferlib.vector.make(create, backend=backend, num_envs=each)
-    count = each * task.workers
+        return pufferlib.vector.make(create, backend=pufferlib.PufferEnv)
     return pufferlib.vector.make(
         create,
         backend=pufferlib.vector.Multiprocessing,
-        num_envs=count,
+        num_envs=task.workers,
         num_workers=task.workers,
-        batch_size=each * max(1, task.workers // 2) if task.mode == "async" else count,
+        batch_size=max(1, task.workers // 2),
         zero_copy=task.workers % 2 == 0,
         overwork=True,
     )
 
 
-def collect(task: Task) -> Iterator[int]:
-    vector, act = make_vector(task), onnx_policy.load(task)
-    vector.async_reset(0)
+def batches(task: Task, copy: int) -> Iterator[Any]:
+    vector = make_vector(task)
+    act = onnx_policy.load(task, vector.single_action_space)
+    vector.async_reset(copy)
     while True:
-        observations, _, terminated, truncated, *_ = vector.recv()
-        steps = len(terminated) if task.env == envs.NATIVE_CARTPOLE else envs.real_steps(terminated, truncated)
+        observations, rewards, terminated, truncated, *_ = vector.recv()
+        yield rewards, terminated | truncated
         vector.send(act(observations))
-        yield steps
+
+
+def play(task: Task, copy: int) -> Totals:
+    return count_steps(task, batches(task, copy), reset_steps=0)
 
 
 if __name__ == "__main__":
-    serve(collect)
+    main(play, abandon=True)

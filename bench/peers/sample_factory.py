@@ -3,27 +3,27 @@
 Each half of a worker holds `envs` environments as one vector, which is its batched sampling.
 """
 
-from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 import torch
-from gymnasium.vector import AutoresetMode
 from sample_factory.algo.sampling.simplified_sampling_api import SyncSamplingAPI
 from sample_factory.algo.utils.context import global_model_factory
 from sample_factory.algo.utils.env_info import extract_env_info
 from sample_factory.algo.utils.make_env import BatchedListToDictWrapper, make_env_func_batched
-from sample_factory.algo.utils.rl_utils import samples_per_trajectory
 from sample_factory.algo.utils.tensor_dict import TensorDict
 from sample_factory.cfg.arguments import parse_full_cfg, parse_sf_args
 from sample_factory.envs.env_utils import register_env
 from sample_factory.model.actor_critic import ActorCritic
 
-from . import envs
-from .harness import Task, serve
+from . import shares
+from .harness import Task, Totals, main
 from .torch_policy import Policy
+
+HALVES = 2
 
 
 def forward_attribute(wrapper: gym.Wrapper[Any, Any, Any, Any], name: str) -> Any:
@@ -41,8 +41,10 @@ class Vector(gym.Env[Any, Any]):
 
     is_multiagent = True
 
-    def __init__(self, task: Task, *_: Any, **__: Any) -> None:
-        self.vector = envs.make_vector(task.env, task.envs, AutoresetMode.SAME_STEP)
+    def __init__(self, task: Task, _name: str, _cfg: Any, place: Any, *_: Any, **__: Any) -> None:
+        # One with no place is made only to be asked for its spaces.
+        lanes = task if place else replace(task, envs=1)
+        self.vector = shares.vector(lanes, shares.Share(task, place.env_id if place else 0, HALVES * task.workers))
         self.num_agents = task.envs
         self.observation_space = self.vector.single_observation_space
         self.action_space = self.vector.single_action_space
@@ -58,9 +60,9 @@ class Vector(gym.Env[Any, Any]):
 class Actor(ActorCritic):
     """It has no critic and draws no sample. Zeros fill their columns."""
 
-    def __init__(self, model: str, cfg: Any, observation_space: Any, action_space: Any) -> None:
+    def __init__(self, task: Task, cfg: Any, observation_space: Any, action_space: Any) -> None:
         super().__init__(observation_space, action_space, cfg)
-        self.policy = Policy(model)
+        self.policy = Policy(task)
 
     def device_for_input_tensor(self, _: str) -> torch.device:
         return torch.device("cpu")
@@ -80,19 +82,19 @@ class Actor(ActorCritic):
         )
 
 
-def collect(task: Task) -> Iterator[int]:
+def play(task: Task, _copy: int) -> Totals:
     register_env("workload", partial(Vector, task))
-    global_model_factory().register_actor_critic_factory(partial(Actor, task.model))
+    global_model_factory().register_actor_critic_factory(partial(Actor, task))
     settings = {
         "env": "workload",
         "device": "cpu",
         "num_workers": task.workers,
         "policy_workers_per_policy": task.servers,
-        "num_envs_per_worker": 2,
-        "worker_num_splits": 2,
+        "num_envs_per_worker": HALVES,
+        "worker_num_splits": HALVES,
         "batched_sampling": True,
-        "rollout": envs.FRAGMENT_STEPS,
-        "batch_size": task.envs * envs.FRAGMENT_STEPS,
+        "rollout": shares.FRAGMENT_STEPS,
+        "batch_size": task.envs * shares.FRAGMENT_STEPS,
         "benchmark": True,
         "decorrelate_experience_max_seconds": 0,
         **dict.fromkeys(("use_rnn", "normalize_input", "normalize_returns", "decorrelate_envs_on_one_worker"), False),
@@ -103,9 +105,8 @@ def collect(task: Task) -> Iterator[int]:
     torch.set_num_threads(1)
     sampler = SyncSamplingAPI(cfg, extract_env_info(make_env_func_batched(cfg, env_config=None), cfg))
     sampler.start()
-    while True:
-        yield samples_per_trajectory(sampler.get_trajectories_sync())
+    return shares.drain(iter(sampler.get_trajectories_sync, None), range(HALVES * task.workers))
 
 
 if __name__ == "__main__":
-    serve(collect)
+    main(play, abandon=True)

@@ -5,6 +5,9 @@ import torch
 from onnx import numpy_helper
 from torch import nn
 
+from . import envs
+from .harness import Task
+
 ACTIVATIONS = {"Tanh": nn.Tanh, "Relu": nn.ReLU, "LeakyRelu": nn.LeakyReLU, "Flatten": nn.Flatten}
 
 
@@ -25,15 +28,17 @@ def layer(node: onnx.NodeProto, weights: list[torch.Tensor]) -> nn.Module:
 
 
 class Policy(nn.Module):
-    def __init__(self, path: str) -> None:
+    def __init__(self, task: Task) -> None:
         super().__init__()
-        graph = onnx.load(path).graph
+        graph = onnx.load(task.model).graph
         stored = {each.name: torch.tensor(numpy_helper.to_array(each)) for each in graph.initializer}
         nodes = list(graph.node)
         self.divisor = float(stored[nodes.pop(0).input[1]]) if nodes[0].op_type == "Div" else None
         self.layers = nn.Sequential(*(layer(node, [stored[name] for name in node.input[1:]]) for node in nodes))
         self.discrete = graph.output[0].name == "logits"
-        self.shape = [axis.dim_value for axis in graph.input[0].type.tensor_type.shape.dim[1:]]
+        if not self.discrete:
+            space = envs.make(task.env).action_space
+            self.low, self.high = torch.tensor(space.low), torch.tensor(space.high)
         self.requires_grad_(False)
 
     def head(self, observations: torch.Tensor) -> torch.Tensor:
@@ -42,7 +47,7 @@ class Policy(nn.Module):
         return output
 
     def choose(self, head: torch.Tensor) -> torch.Tensor:
-        return head.argmax(-1) if self.discrete else head.clamp(-1, 1)
+        return head.argmax(-1) if self.discrete else head.clamp(self.low, self.high)
 
     def forward(self, observations: torch.Tensor) -> torch.Tensor:
         return self.choose(self.head(observations))

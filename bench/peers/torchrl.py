@@ -3,7 +3,7 @@
 They hold a Gymnasium vector, which TorchRL steps as one batch. It resets itself, or with `manual` TorchRL resets it.
 """
 
-from collections.abc import Iterator
+import multiprocessing
 from functools import partial
 
 from gymnasium.vector import AutoresetMode
@@ -11,31 +11,30 @@ from tensordict.nn import TensorDictModule
 from torchrl.collectors import MultiAsyncCollector
 from torchrl.envs import EnvBase, GymWrapper
 
-from . import envs
-from .harness import Task, serve
+from . import shares
+from .harness import Task, Totals, main
 from .torch_policy import Policy
 
 
-def make_env(task: Task) -> EnvBase:
+def make_env(task: Task, index: int) -> EnvBase:
     mode = AutoresetMode.DISABLED if task.mode == "manual" else AutoresetMode.SAME_STEP
-    vector = envs.make_vector(task.env, task.envs, mode)
-    # TorchRL refuses NumPy's CartPole unless told this. Its resets then count as steps, which adds 0.2% to the rate.
-    vector.autoreset_mode = mode
+    vector = shares.vector(task, shares.Share(task, index, task.workers), mode)
     return GymWrapper(vector, categorical_action_encoding=True)
 
 
-def collect(task: Task) -> Iterator[int]:
+def play(task: Task, _copy: int) -> Totals:
+    # Otherwise each collector would import PyTorch again.
+    multiprocessing.set_start_method("fork", force=True)
     collector = MultiAsyncCollector(
-        [partial(make_env, task)] * task.workers,
-        TensorDictModule(Policy(task.model), in_keys=["observation"], out_keys=["action"]),
-        frames_per_batch=task.envs * envs.FRAGMENT_STEPS,
+        [partial(make_env, task, index) for index in range(task.workers)],
+        TensorDictModule(Policy(task), in_keys=["observation"], out_keys=["action"]),
+        frames_per_batch=task.envs * shares.FRAGMENT_STEPS,
         num_threads=1,
         num_sub_threads=task.threads,
         trust_policy=True,
     )
-    for batch in collector:
-        yield batch.numel()
+    return shares.drain(collector, range(task.workers))
 
 
 if __name__ == "__main__":
-    serve(collect)
+    main(play, abandon=True)

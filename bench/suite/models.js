@@ -1,8 +1,9 @@
-/** The workloads' ONNX files. All but CartPole's have seeded weights, and are written when they are needed. */
+/** The workloads' ONNX files. All but CartPole's are written when they are needed. */
 import { join } from 'node:path';
 import { writeNetwork } from '../../examples/situations/networks.js';
 import { mlp, node, randomTensor, tensor, value, writeModel } from '../../test/support/onnx.js';
 import { ROOT, scratch } from '../measure.js';
+import { runPython } from './contenders.js';
 
 /** The network of the DQN paper, on four stacked frames. */
 function atari() {
@@ -31,10 +32,37 @@ function atari() {
   return writeModel(join(scratch, 'atari.onnx'), parts, { sidecar: { observation } });
 }
 
+/**
+ * A linear controller that lands LunarLander. It leans towards the pad, and fires the main engine when it falls too fast
+ * for its height. Each action's row weighs [x, y, speed along x, speed along y, angle, spin, left leg, right leg].
+ */
+function lander() {
+  const lean = [0.25, 0, 0.5, 0, -0.5, -1, 0, 0];
+  const rows = {
+    nothing: [0, 0, 0, 0, 0, 0, 0.5, 0.5],
+    left: lean,
+    main: [0, -0.25, 0, -0.6, 0, 0, 0, 0],
+    right: lean.map((weight) => -weight),
+  };
+  return writeModel(join(scratch, 'lander.onnx'), {
+    inputs: [value('obs', ['batch', 8])],
+    outputs: [value('logits', ['batch', 4])],
+    initializers: [tensor('weight', [4, 8], Object.values(rows).flat()), tensor('bias', [4], [0.05, 0, 0, 0])],
+    nodes: [node('Gemm', ['obs', 'weight', 'bias'], 'logits', { transB: 1 })],
+  });
+}
+
+/** A seeded 64-64 network that fits a Gymnasium id. */
+export async function seededNetwork(id) {
+  const { inputs, outputs, discrete } = await runPython(['-m', 'peers.envs', id]);
+  const parts = mlp({ sizes: [inputs, 64, 64, outputs], output: discrete ? 'logits' : 'mean' });
+  return writeModel(join(scratch, 'seeded.onnx'), parts);
+}
+
 export const MODELS = {
   cartpole: () => join(ROOT, 'examples/cartpole.onnx'),
   arena: () => writeNetwork(scratch, 'arena'),
   frames: () => writeNetwork(scratch, 'frames'),
-  mujoco: () => writeModel(join(scratch, 'mujoco.onnx'), mlp({ sizes: [17, 64, 64, 6], output: 'mean' })),
+  lander,
   atari,
 };

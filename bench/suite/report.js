@@ -1,50 +1,62 @@
-/** The results as text. */
-import Table from 'cli-table3';
-import { median } from '../measure.js';
-import { speedRatio } from './targets.js';
+/** The results as Markdown, laid out as Prettier would. */
+import { format } from 'prettier';
+import { ratioText, speedRatio } from './targets.js';
 
-const figure = (value) => value.toLocaleString('en-US', { maximumSignificantDigits: 3 });
+const figure = (value, digits = 3) => value?.toLocaleString('en-US', { maximumSignificantDigits: digits }) ?? '';
+const markdown = (blocks) => format(blocks.join('\n\n'), { parser: 'markdown' });
+
+/** A column is [heading, alignment, function of a row]. One with nothing in it is left out. */
+function table(columns, rows) {
+  const shown = columns.filter(([, , cell]) => rows.some(cell));
+  const lines = [shown.map(([heading]) => heading), shown.map(([, alignment]) => alignment)];
+  for (const row of rows) lines.push(shown.map(([, , cell]) => cell(row) || ''));
+  return rows.length > 0 ? lines.map((cells) => `| ${cells.join(' | ')} |`).join('\n') : '';
+}
 
 export function machineText({ hardware, versions }) {
   const names = Object.entries(versions).map(([name, version]) => `${name} ${version}`);
-  return `${hardware}\n${names.join(', ')}`;
+  return markdown([`${hardware}.`, `Versions: ${names.join(', ')}.`]);
 }
 
-/** The chosen settings, and what else was measured. */
-function details({ settings = {}, runs }) {
-  const parts = Object.entries(settings).map(([name, value]) => `${name} ${value}`);
-  const of = (key) => runs[0][key] && figure(median(runs.map((run) => run[key])));
-  if (of('wholeJob')) parts.push(`${of('wholeJob')} over the whole job`);
-  if (of('steps')) parts.push(`${of('steps')} steps`);
-  if (of('seconds')) parts.push(`${of('seconds')} s`);
-  if (of('wallSeconds')) parts.push(`${of('wallSeconds')} s with start-up`);
-  if (of('peakMb')) parts.push(`${of('peakMb')} MB`);
-  return parts.join(', ');
+function notes({ work, settings, runs: [{ inference }], stopped }) {
+  const chosen = Object.entries(settings).map(([name, value]) => `${name} ${value}`);
+  const parts = [stopped && 'stopped', work !== 'episodes' && work, inference && `${inference} inference`, ...chosen];
+  return parts.filter(Boolean).join(', ');
 }
 
-export function workloadText({ name, title, unit, rows, targets }) {
-  const first = rows.find(({ id }) => id === 'stepwell');
-  const table = new Table({
-    head: ['', `median, ${unit}`, 'least', 'most', 'Stepwell is', ''],
-    colAligns: ['left', 'right', 'right', 'right', 'right', 'left'],
-    style: { head: [], border: [], compact: true },
-  });
-  for (const row of rows.filter(({ median }) => median !== undefined)) {
-    // An untraced run has only the whole job's rate.
-    const ours = first.median && row.id === 'untraced' ? median(first.runs.map((run) => run.wholeJob)) : first.median;
-    const ratio = ours === undefined ? '' : `${figure(speedRatio(ours, row.median, unit))}×`;
-    table.push([row.name, ...[row.median, row.least, row.most].map(figure), ratio, details(row)]);
-  }
-  return [
-    `\n${name}: ${title}`,
-    ...(table.length > 0 ? [table.toString()] : []),
-    ...rows.filter(({ unable }) => unable).map((row) => `${row.name} cannot run this: ${row.unable}`),
-    ...rows.filter(({ error }) => error).map((row) => `${row.name} ${row.error}`),
-    ...targets.map((target) => targetText(name, target)),
-  ].join('\n');
+export function workloadText({ name, title, episodes, rows }) {
+  const [ours] = rows;
+  const ratio = (row) => row !== ours && row.seconds && ours.speeds && ratioText(speedRatio(ours, row));
+  const columns = [
+    ['', '-', (row) => row.name],
+    ['Seconds', '-:', (row) => `${row.stopped ? 'over ' : ''}${figure(row.seconds)}`],
+    ['Steps/s', '-:', (row) => !row.stopped && figure(row.rate)],
+    ["First row's speed, times this", '-:', ratio],
+    ['Steps', '-:', (row) => figure(row.steps, 12)],
+    ['Mean return', '-:', (row) => figure(row.meanReturn, 5)],
+    ['MB', '-:', (row) => figure(row.peakMb || undefined)],
+    ['MB, PSS', '-:', (row) => figure(row.peakPssMb || undefined)],
+    ['Rounds', '-:', (row) => row.runs.length],
+    ['', '-', notes],
+  ];
+  return markdown([
+    `### \`${name}\``,
+    `${title}${episodes ? `: ${figure(episodes, 12)} episodes` : ''}.`,
+    table(
+      columns,
+      rows.filter(({ speeds }) => speeds),
+    ),
+    ...rows.filter(({ error }) => error).map((row) => `${row.name} failed:\n\n\`\`\`\n${row.error.trim()}\n\`\`\``),
+  ]);
 }
 
-export function targetText(workload, { text, verdict, ratio, against, figure: theirs }) {
-  const found = ratio === undefined ? '' : `: ${figure(ratio)}× ${against} (${figure(theirs)})`;
-  return `${verdict.padEnd(12)} ${workload}: ${text}${found}`;
+export function targetsText(workloads) {
+  const targets = workloads.flatMap(({ name, targets }) => targets.map((target) => ({ name, ...target })));
+  const columns = [
+    ['Workload', '-', ({ name }) => `\`${name}\``],
+    ['Target', '-', ({ text }) => text],
+    ['Result', '-:', ({ result }) => result],
+    ['Met', '-', ({ met }) => (met === undefined ? 'not measured' : met ? 'yes' : '**no**')],
+  ];
+  return markdown(targets.length > 0 ? ['### Targets', table(columns, targets)] : []);
 }

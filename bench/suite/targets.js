@@ -1,37 +1,44 @@
-/**
- * A target sets the median of the contender `of` against that of `against`, and wants a ratio of `least` or more.
- * `against` is an id, or a function of the measured rows. The ratio is of speeds, so for times it is inverted.
- * With `field`, it compares that field of the runs in place of their `value`.
- */
+/** A target is a function of a workload's rows, and gives { text, result, met }. Without figures it has only `text`. */
 import { median } from '../measure.js';
 
-export const atLeast = (text, least, against, of = 'stepwell') => ({ text, least, against, of });
+const rowOf = (rows, id) => rows.find((row) => row.id === id);
+const lowered = (name) => name.replace(/^(A|The) /, (article) => article.toLowerCase());
 
-/** Undefined unless all of them were measured, since one that is missing might be the fastest. */
-export const fastestOf = (counts) => (rows) => {
-  const rivals = rows.filter(counts);
-  if (rivals.some(({ median }) => median === undefined)) return undefined;
-  return rivals.toSorted((a, b) => b.median - a.median)[0];
-};
+/** The median of the rounds' own ratios, so that a machine that drifts slows both sides of each. */
+export function speedRatio(ours, theirs) {
+  if (!ours?.speeds || !theirs?.speeds) return undefined;
+  const ratios = ours.speeds.slice(0, theirs.speeds.length).map((speed, round) => speed / theirs.speeds[round]);
+  return { median: median(ratios), least: Math.min(...ratios), most: Math.max(...ratios), bound: theirs.stopped };
+}
 
-export const bestPeer = fastestOf(({ role, unable }) => role === 'peer' && !unable);
+export function ratioText({ median, least, most, bound }) {
+  if (bound) return `over ${median.toFixed(1)}`;
+  const [middle, low, high] = [median, least, most].map((ratio) => ratio.toFixed(Math.abs(ratio - 1) < 0.1 ? 3 : 2));
+  return least === most ? middle : `${middle} (${low} to ${high})`;
+}
+
+/** `against` is a contender's id, or a function that makes a row from the others. */
+export const atLeast =
+  (least, against, of = 'stepwell', phrase = `${least} times the speed of`) =>
+  (rows) => {
+    const [ours, theirs] = [rowOf(rows, of), typeof against === 'function' ? against(rows) : rowOf(rows, against)];
+    const text = `${ours.name}: ${phrase} ${lowered(theirs.name)}`;
+    const ratio = speedRatio(ours, theirs);
+    return ratio ? { text, result: ratioText(ratio), met: ratio.median >= least } : { text };
+  };
+
+export const ahead = (id) => atLeast(1, id, 'stepwell', 'ahead of');
 
 /** Both need the same cores, so their times for a step add up. */
-export function steppingAndInference(rows) {
-  const [bare, ceiling] = ['bare', 'ceiling'].map((id) => rows.find((row) => row.id === id).median);
-  return bare && ceiling && { name: 'stepping and inference alone', median: 1 / (1 / bare + 1 / ceiling) };
+export function gameAndNetwork(rows) {
+  const [game, network] = ['game', 'network'].map((id) => rowOf(rows, id).speeds);
+  const speeds = network && game?.map((speed, round) => 1 / (1 / speed + 1 / network[round]));
+  return { name: 'the game and the network alone', speeds };
 }
 
-export function judge({ text, least, against, of, field }, measured, unit) {
-  const byField = (row) => ({ ...row, median: row.median && median(row.runs.map((run) => run[field])) });
-  const rows = field ? measured.map(byField) : measured;
-  const find = (id) => rows.find((row) => row.id === id);
-  const [ours, other] = [find(of), typeof against === 'function' ? against(rows) : find(against)];
-  if (ours.median === undefined || other?.median === undefined) return { text, verdict: 'not measured' };
-  const ratio = speedRatio(ours.median, other.median, unit);
-  return { text, verdict: ratio >= least ? 'met' : 'MISSED', ratio, against: other.name, figure: other.median };
-}
-
-export function speedRatio(ours, other, unit) {
-  return unit === 's' ? other / ours : ours / other;
-}
+export const memoryAtMost = (mostMb) => (rows) => {
+  const { name, peakMb, peakPssMb } = rowOf(rows, 'stepwell');
+  const text = `${name}: at most ${mostMb} MB, as summed RSS`;
+  if (!peakMb) return { text };
+  return { text, result: `${Math.round(peakMb)} MB (PSS ${Math.round(peakPssMb)} MB)`, met: peakMb <= mostMb };
+};

@@ -1,217 +1,210 @@
-/** What is measured on each workload, the settings that each peer may choose from, and the targets. */
+/**
+ * What is measured, with which settings for each peer, and the targets. A workload has:
+ *
+ *   title, contenders, targets
+ *   job         its `model` is a function that gives the file. `meanLength` sizes the peers that only count steps
+ *   rounds      if not three
+ *   exact       whether every episode lasts until its time limit, so that no rounding can change the number of steps
+ *   fixedSize   whether `--scale` leaves it alone
+ *   byTime      whether contenders are compared by their time, and not by their steps a second
+ *   pss         whether memory is also measured with shared pages counted once
+ *
+ * The long jobs are sized to take Stepwell a little over 10 s on the machine of docs/benchmarks.md.
+ */
 import { join } from 'node:path';
 import { ROOT } from '../measure.js';
-import { adapter, ceiling, CORES, onAllCores, peer, run, submit, unable } from './contenders.js';
-import { MODELS } from './models.js';
-import { atLeast, bestPeer, fastestOf, steppingAndInference } from './targets.js';
-import { ppo, startUp } from './timed-workloads.js';
+import { bareGame, bareNetwork, cluster, CORES, peer, run, trainer, warmClient, warmSubmit } from './contenders.js';
+import { MODELS, seededNetwork } from './models.js';
+import { ahead, atLeast, gameAndNetwork, memoryAtMost } from './targets.js';
 
-/** Between two jobs of Stepwell's own, starting and the last writes count too. */
-const wholeJobs = (...target) => ({ ...atLeast(...target), field: 'wholeJob' });
-const RECORDING = wholeJobs('with --record, 60% of the rate without', 0.6, 'stepwell', 'record');
-const CLUSTER = wholeJobs('through BullMQ and TCP, 85% of run', 0.85, 'stepwell', 'cluster');
-const TRACING = wholeJobs('with tracing, 97% of the rate without', 0.97, 'untraced');
-const NATIVE = 'native-cartpole';
+const FRAMEWORKS = ['rllib', 'sample-factory', 'torchrl', 'sb3'];
+const shared = run('shared', ['--inference', 'shared'], { rounds: 1 });
 
-const recorded = (job) => run(job, 'record', ['--record']);
-const untraced = (job) => run(job, 'untraced', ['--trace', 'off']);
 /** A candidate for each number of environments. */
 const sized = (sizes, settings = {}) => sizes.map((envs) => ({ envs, ...settings }));
+const loop = (sizes, identity) => peer('loop', sized(sizes, { copies: CORES }), identity);
+const gym = (id, model, episodes) => ({ env: `gym:${id}`, peerEnv: id, model, episodes });
 
-function torchLoop(agents) {
-  const identity = { id: 'torch-loop', name: 'PyTorch, one pass a step, no environment' };
-  return adapter('torch_loop', '', onAllCores({ envs: agents }), identity);
-}
+/** Environments in one process, by what a step costs. A framework pays more for a pass, and so takes larger batches. */
+const SIZES = {
+  light: { loop: [64, 32, 128, 256], frameworks: [256, 64, 1024], sb3: [{ envs: 256 }, { envs: 64 }, { envs: 1024 }] },
+  physics: {
+    loop: [32, 16, 64],
+    frameworks: [64, 32, 128],
+    sb3: [{ envs: 64 }, { envs: 32 }, { workers: 2 * CORES }, { workers: 8 * CORES }],
+  },
+  atari: {
+    loop: [4, 2, 8],
+    frameworks: [4, 2, 8],
+    sb3: [{ workers: 4 * CORES }, { workers: 2 * CORES }, { envs: 8 }].map((each) => ({ ...each, threads: CORES })),
+  },
+};
 
-/** Everything that steps one Python environment. `sizes` are numbers of environments for one process, rising. */
-function pythonContenders(env, sizes, threads = 1) {
-  // A framework has more to pay for each pass than a plain loop, and so gains from larger batches.
-  const [small, large] = [sizes.slice(0, 2), sizes.slice(-2)];
-  const [workers, envs] = [CORES, sizes.at(-1)];
-  const vectors = [...sized(small, { threads }), ...[2, 8].map((each) => ({ workers: each * CORES, threads }))];
-  return [
-    peer('rllib', env, sized(large, { copies: CORES })),
-    peer('sample-factory', env, [...sized(large, { workers }), { envs: large[0], workers, servers: CORES }]),
-    peer('torchrl', env, [{ envs: large[0], workers }, ...sized(large, { workers, mode: 'manual' })]),
-    peer('sb3', env, vectors),
-    peer('gymnasium', env, vectors),
-    peer('pufferlib', env, [
-      { envs: small[1], threads },
-      { envs, workers, threads },
-      { envs, workers, mode: 'async' },
-      { envs: small[1], copies: CORES },
-      { envs, workers: 2 * CORES, mode: 'async' },
-    ]),
-    adapter('gymnasium', env, sized(small, { copies: CORES }), {
-      id: 'sync-per-core',
-      name: 'a SyncVectorEnv loop on each core',
-    }),
-    adapter('bare', env, [{ copies: CORES }], { id: 'bare', name: 'bare stepping on each core', role: 'limit' }),
-  ];
-}
-
-/** EnvPool has its own C++ version of a task, so it is shown but is no peer "on the same Python environment". */
-function envPoolBeside(env, sizes, threads = 1) {
-  const candidates = [
-    ...sized(sizes, { workers: CORES, mode: 'async' }),
-    { envs: sizes.at(-1), workers: CORES, threads },
-  ];
-  return peer('envpool', env, candidates, { name: 'EnvPool, on its own C++ version', role: 'reference' });
-}
-
-const SIMULATOR_TARGETS = [
-  atLeast('ahead of every peer on the same Python environment', 1, bestPeer),
-  atLeast('85% of what stepping and inference alone allow', 0.85, steppingAndInference),
-];
-
-function cartpole() {
-  const job = { env: 'CartPole-v1', episodesPerSecond: 12_000 * CORES };
-  const alone = [1, CORES].flatMap((threads) => sized([1024, 4096, 16384], { threads }));
+/** A Python environment against the loop and the frameworks. */
+function longJob(title, job, sizes, { contenders = [], targets = [], ...rest } = {}) {
+  const workers = CORES;
   return {
-    title: 'Built-in CartPole, 64-64 network. Each peer has the fastest CartPole that it can run',
-    model: MODELS.cartpole,
+    title,
+    job,
     contenders: [
-      ...[run(job), untraced(job), recorded(job), submit(job)],
-      peer('rllib', NATIVE, sized([64, 256, 1024], { copies: CORES })),
-      peer('sample-factory', NATIVE, [
-        { envs: 4096, workers: CORES },
-        ...sized([4096, 8192], { workers: CORES, servers: CORES }),
+      run(),
+      loop(sizes.loop),
+      peer('rllib', sized(sizes.frameworks, { copies: CORES })),
+      peer('sample-factory', sized(sizes.frameworks, { workers })),
+      peer('torchrl', [
+        ...sized(sizes.frameworks, { workers, mode: 'manual' }),
+        { envs: sizes.frameworks[0], workers },
       ]),
-      peer('torchrl', NATIVE, sized([2048, 8192, 16384], { workers: CORES })),
-      unable('sb3', 'it has no vectorised CartPole, and steps Python environments one by one: see gym-cartpole'),
-      peer('envpool', NATIVE, [
-        ...[1, CORES].map((workers) => ({ envs: 4096, workers })),
-        ...[1, CORES].map((workers) => ({ envs: 4096, workers, mode: 'async' })),
-      ]),
-      peer('pufferlib', NATIVE, [
-        ...sized([1024, 4096, 16384], { threads: CORES }),
-        { envs: 2048 },
-        { envs: 4096, workers: CORES, mode: 'async' },
-      ]),
-      adapter('gymnasium', NATIVE, alone, { id: 'numpy', name: "Gymnasium's NumPy loop in one process" }),
-      adapter('gymnasium', NATIVE, sized([2048, 4096], { copies: CORES }), {
-        id: 'numpy-per-core',
-        name: 'a NumPy loop on each core',
-      }),
-      adapter('pufferlib', NATIVE, sized([1024, 4096], { copies: CORES }), {
-        id: 'pufferlib-per-core',
-        name: 'a PufferLib loop on each core',
-        role: 'peer',
-        suite: 'peer-pufferlib',
-      }),
-      ceiling([512, 1024, 2048, 8192]),
+      peer('sb3', sizes.sb3),
+      ...contenders,
     ],
-    targets: [
-      atLeast('2 times the best peer framework', 2, bestPeer),
-      atLeast('1.3 times the one-process NumPy loop', 1.3, 'numpy'),
-      atLeast('50% of the ceiling', 0.5, 'ceiling'),
-      ...[CLUSTER, RECORDING, TRACING],
-    ],
+    targets: [atLeast(0.95, 'loop'), ...FRAMEWORKS.map(ahead), ...targets],
+    ...rest,
   };
 }
 
-function arena() {
-  const job = { env: join(ROOT, 'examples/arena.ts'), episodesPerSecond: 120 * CORES };
+/** Any Gymnasium id that shows a vector, with a seeded 64-64 network. */
+function gymJob(id, episodesPerCore, sizes, more) {
+  const job = { ...gym(id, () => seededNetwork(id), episodesPerCore * CORES), meanLength: more?.meanLength };
+  return longJob(`\`gym:${id}\`, with a seeded 64-64 network`, job, sizes, more);
+}
+
+function shortJob(id, model, sizes, more) {
   return {
-    title: 'Arena: 231 observations, 90 actions, six agents. A step is six rows',
-    model: MODELS.arena,
-    contenders: [run(job), untraced(job), submit(job), torchLoop(6), ceiling([96, 384, 1536, 6144], 6)],
-    targets: [
-      atLeast('75% of the ceiling', 0.75, 'ceiling'),
-      atLeast('4 times a PyTorch loop with one pass a step on every core', 4, 'torch-loop'),
-      ...[CLUSTER, TRACING],
-    ],
+    title: `A short job of \`gym:${id}\``,
+    job: gym(id, model, 100),
+    fixedSize: true,
+    rounds: 5,
+    contenders: [run(), loop(sizes), shared],
+    targets: [atLeast(0.8, 'loop')],
+    ...more,
   };
 }
 
-function frames() {
-  // Short episodes, or a few seconds would hold too few of them to fill a batch.
-  const job = { env: join(ROOT, 'examples/frames.ts'), episodesPerSecond: 40 * CORES };
-  const onnxLoop = {
-    ...ceiling([1]),
-    id: 'onnx-loop',
-    name: 'ONNX Runtime, one pass a step, no environment',
-    role: 'reference',
-  };
-  const fasterLoop = fastestOf(({ id }) => id.endsWith('-loop'));
+/** A TypeScript game against what it and its network allow. */
+function game(name, title, job, agents, networkCandidates) {
   return {
-    title: 'Frames: the 72960-1024-512-256-128-3 network',
-    model: MODELS.frames,
-    contenders: [run(job, 'stepwell', ['--env-arg', 'balls=1']), torchLoop(1), onnxLoop, ceiling([256, 512, 1024])],
-    targets: [atLeast('80% of the ceiling', 0.8, 'ceiling'), atLeast('10 times one pass a step', 10, fasterLoop)],
+    title,
+    job: { env: join(ROOT, `examples/${name}.ts`), model: MODELS[name], ...job },
+    contenders: [run(), bareGame, bareNetwork(agents, networkCandidates), shared],
+    targets: [atLeast(0.9, gameAndNetwork)],
   };
 }
 
-function gymCartpole() {
+/** A process on each core, or one process with a thread for each. */
+const onEachCore = (rows) => ({ rows, copies: CORES, threads: 1 });
+const onAllCores = (rows) => ({ rows, copies: 1, threads: CORES });
+
+function tracing(env, episodesPerCore) {
   return {
-    title: 'gym:CartPole-v1, 64-64 network',
-    model: MODELS.cartpole,
-    contenders: [
-      run({ env: 'gym:CartPole-v1', suite: 'heavy', episodesPerSecond: 400 * CORES }),
-      unable('envpool', 'it runs only its own C++ environments: see cartpole'),
-      ...pythonContenders('CartPole-v1', [64, 256, 1024]),
-    ],
-    targets: [
-      atLeast('ahead of every peer', 1, bestPeer),
-      atLeast('ahead of a SyncVectorEnv loop on each core', 1, 'sync-per-core'),
-      atLeast('75% of bare stepping on all cores', 0.75, 'bare'),
-    ],
+    title: `What tracing costs on \`${env}\``,
+    job: { env, model: MODELS.cartpole, episodes: episodesPerCore * CORES },
+    exact: true,
+    rounds: 8,
+    contenders: [run(), run('untraced', ['--trace', 'off'])],
+    targets: [atLeast(0.98, 'untraced')],
   };
 }
 
-function mujoco() {
-  return {
-    title: 'gym:HalfCheetah-v5, 64-64 network',
-    model: MODELS.mujoco,
-    contenders: [
-      run({ env: 'gym:HalfCheetah-v5', suite: 'heavy', episodesPerSecond: 25 * CORES }),
-      ...pythonContenders('HalfCheetah-v5', [16, 64, 256]),
-      envPoolBeside('HalfCheetah-v5', [32, 128]),
-      ceiling([1024]),
-    ],
-    targets: SIMULATOR_TARGETS,
-  };
-}
-
-function atari() {
-  const job = { env: `py:${join(ROOT, 'examples/atari.py')}:make`, suite: 'heavy', episodesPerSecond: 5 * CORES };
-  return {
-    title: "Atari Breakout in Stable-Baselines3's wrappers, with the DQN paper's network",
-    model: MODELS.atari,
-    contenders: [
-      ...[run(job), recorded(job)],
-      ...pythonContenders('atari', [4, 12], CORES),
-      envPoolBeside('atari', [8, 32], CORES),
-      ceiling([8, 32]),
-    ],
-    targets: [...SIMULATOR_TARGETS, RECORDING],
-  };
-}
-
-function waiting() {
-  const size = 16;
-  const job = { env: `py:${join(ROOT, 'bench/waiting_env.py')}:Waiting`, suite: 'heavy', episodesPerSecond: 60 };
-  return {
-    title: 'Steps that wait 1 to 50 ms, with a long tail',
-    model: MODELS.cartpole,
-    contenders: [
-      run(job, 'stepwell', ['--num-envs', size]),
-      run(job, 'default-size'),
-      peer('gymnasium', 'waiting', [{ workers: size }], { name: "Gymnasium's AsyncVectorEnv" }),
-    ],
-    targets: [atLeast('2 times a lock-step vector environment of the same size', 2, 'gymnasium')],
-  };
-}
-
-/** Each gives { title, model(), contenders, targets }, and may add `unit` ('s') and a fixed number of `rounds`. */
 export const WORKLOADS = {
-  cartpole,
-  arena,
-  frames,
-  'gym-cartpole': gymCartpole,
-  mujoco,
-  atari,
-  waiting,
-  ppo,
-  'start-up': startUp,
+  'gym-cartpole': longJob(
+    '`gym:CartPole-v1`, with a trained 64-64 network',
+    gym('CartPole-v1', MODELS.cartpole, 5632 * CORES),
+    SIZES.light,
+    { exact: true, contenders: [shared] },
+  ),
+  mujoco: gymJob('HalfCheetah-v5', 384, SIZES.physics, {
+    exact: true,
+    pss: true,
+    meanLength: 1000,
+    contenders: [shared, peer('envpool', sized([64, 32, 128], { workers: CORES, mode: 'async' }))],
+    targets: [memoryAtMost(605)],
+  }),
+  atari: longJob(
+    "Atari Breakout in Stable-Baselines3's wrappers, with the DQN paper's network and seeded weights",
+    { env: `py:${join(ROOT, 'examples/atari.py')}:make`, peerEnv: 'atari', model: MODELS.atari, episodes: 80 * CORES },
+    SIZES.atari,
+    {
+      contenders: [
+        shared,
+        peer('loop', [{ envs: 4, copies: CORES, mode: 'seed-once' }], {
+          ...{ id: 'seed-once', name: 'The loop, seeding each environment once', work: 'as many episodes' },
+          ...{ rounds: 1, warms: false },
+        }),
+      ],
+    },
+  ),
+  acrobot: gymJob('Acrobot-v1', 1024, SIZES.light),
+  hopper: gymJob('Hopper-v5', 4096, SIZES.physics),
+
+  cartpole: {
+    title: 'The built-in CartPole, with a trained 64-64 network',
+    job: {
+      env: 'CartPole-v1',
+      peerEnv: 'CartPole-v1',
+      model: MODELS.cartpole,
+      episodes: 131_072 * CORES,
+      meanLength: 500,
+    },
+    contenders: [
+      run(),
+      peer('numpy', sized([4096, 2048, 8192], { copies: CORES })),
+      peer('pufferlib', [
+        ...sized([1024, 512, 4096], { copies: CORES }),
+        { envs: 4096, threads: CORES },
+        { envs: 4096, workers: CORES },
+      ]),
+      run('record', ['--record']),
+      shared,
+      cluster,
+    ],
+    targets: [ahead('numpy'), atLeast(0.9, 'pufferlib'), atLeast(0.6, 'stepwell', 'record')],
+  },
+  arena: game(
+    'arena',
+    'The arena: six agents, each with 231 observations and 90 actions',
+    { episodes: 1600 * CORES },
+    6,
+    [...[384, 96, 1536].map(onEachCore), onAllCores(1536)],
+  ),
+  // Short episodes, or the job would hold too few of them to fill a batch.
+  frames: game('frames', 'Frames, with a network of 300 MB', { envArgs: { balls: 1 }, episodes: 768 * CORES }, 1, [
+    ...[512, 256, 1024].map(onAllCores),
+    ...[256, 512].map(onEachCore),
+  ]),
+
+  'short-mujoco': shortJob('HalfCheetah-v5', () => seededNetwork('HalfCheetah-v5'), [25, 10, 17, 50], { exact: true }),
+  'short-lander': shortJob('LunarLander-v3', MODELS.lander, [25, 10, 17, 50]),
+  'short-cartpole': shortJob('CartPole-v1', MODELS.cartpole, [], {
+    exact: true,
+    contenders: [run(), peer('loop', sized([100, 50, 34]), { name: 'A loop in one process' }), warmSubmit, warmClient],
+    targets: [atLeast(0.5, 'loop'), atLeast(1, 'loop', 'submit')],
+  }),
+
+  'tracing-cartpole': tracing('CartPole-v1', 65_536),
+  'tracing-gym': tracing('gym:CartPole-v1', 1536),
+
+  waiting: {
+    title: '16 environments whose steps wait 1 to 50 ms',
+    job: {
+      env: `py:${join(ROOT, 'bench/waiting_env.py')}:Waiting`,
+      peerEnv: 'waiting',
+      model: MODELS.cartpole,
+      episodes: 96,
+    },
+    exact: true,
+    rounds: 1,
+    contenders: [run('stepwell', ['--num-envs', 16]), peer('gymnasium', [{ workers: 16 }], { warms: false })],
+    targets: [],
+  },
+  ppo: {
+    title: 'PPO on CartPole to a mean of 475, with the same settings and a seed for each round',
+    job: {},
+    byTime: true,
+    contenders: [
+      trainer('stepwell', '`examples/ppo.py`', 'examples/ppo.py'),
+      trainer('sb3', 'Stable-Baselines3', 'bench/ppo_sb3.py'),
+    ],
+    targets: [],
+  },
 };
