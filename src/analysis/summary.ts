@@ -1,6 +1,8 @@
 import { describeFailure, stepsOf, type EpisodeBlock } from '../core/episodes.js';
-import { distinctPolicies, type PolicyRef, type Rejection } from '../core/job.js';
-import { outcomeOf, readManifest } from '../runs/manifest.js';
+import type { Placement } from '../core/inference.js';
+import type { PolicyRef, Rejection } from '../core/job.js';
+import { distinctPolicies } from '../core/lineups.js';
+import { outcomeOf, placementOf, readManifest } from '../runs/manifest.js';
 import { readBlocks } from '../runs/read.js';
 import { Mean } from './mean.js';
 
@@ -29,6 +31,8 @@ export interface RunSummary {
   seconds: number;
   stepsPerSecond: number;
   device: string;
+  /** Where the forward passes ran, in the job's last start. */
+  inference: Placement;
   reproducible: boolean;
   notes: string[];
   policies: PolicySummary[];
@@ -61,6 +65,7 @@ export async function summarize(
     seconds,
     stepsPerSecond: seconds > 0 ? steps / seconds : 0,
     device,
+    inference: placementOf(manifest),
     reproducible,
     notes,
     policies: summaries,

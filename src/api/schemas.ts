@@ -76,6 +76,7 @@ const timing = z.object({ name, startMs: z.number(), durationMs: z.number() });
 export const probeReportSchema = z.object({
   fingerprint: z.string(),
   device: name,
+  inference: z.enum(['local', 'shared']),
   cost: z.object({ stepMs: z.number(), cpuShare: z.number() }),
   isolation: z.object({ freshInstance: z.boolean(), ownCopy: z.boolean().optional(), ownProcess: z.boolean() }),
   /** Those of several policies that cannot play, by hash. */
@@ -100,6 +101,8 @@ export interface ClusterNews {
   servers: string[];
   /** The highest rank among the tasks that wait, if any do. */
   waitingRank?: number;
+  /** The key of their job, if they are all of one. */
+  waitingJob?: string;
 }
 
 export interface HeartbeatReply extends ClusterNews {

@@ -10,7 +10,7 @@ export function addEpisodesCommand(program: Command): void {
       const [{ readManifest }, { jsonLinesOf, readBlocks }, { distinctPolicies, totalEpisodesOf }] = await Promise.all([
         import('../runs/manifest.js'),
         import('../runs/read.js'),
-        import('../core/job.js'),
+        import('../core/lineups.js'),
       ]);
       const { policies, settings } = await readManifest(dir);
       const played = distinctPolicies(policies);

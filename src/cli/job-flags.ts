@@ -2,7 +2,15 @@ import { dirname } from 'node:path';
 import { Option, type Command } from 'commander';
 import { InputError } from '../core/errors.js';
 import type { Job } from '../core/job.js';
-import { actionsOption, deviceOption, ENV_HELP, envArgOption, otlpOption, recordOption } from './options.js';
+import {
+  actionsOption,
+  deviceOption,
+  ENV_HELP,
+  envArgOption,
+  inferenceOption,
+  otlpOption,
+  recordOption,
+} from './options.js';
 import { list, number, opponent, pairs, seedList } from './values.js';
 
 type Values = Record<string, unknown>;
@@ -50,6 +58,7 @@ export function addJobFlags(command: Command): Command {
     .option('--json', 'print the result as JSON')
     .optionsGroup('Resources:')
     .addOption(deviceOption())
+    .addOption(inferenceOption())
     .option('--num-envs <n>', 'environments at once in each worker (default: from measured cost)', number)
     .option('--envs-per-host <n>', 'the most environments in one Python or native process', number);
 }

@@ -1,6 +1,6 @@
 /** `stepwell listen`. */
 import { Option, type Command } from 'commander';
-import { otlpOption, recordOption } from './options.js';
+import { inferenceOption, otlpOption, recordOption } from './options.js';
 import { print, stopSignal } from './output.js';
 import { watch } from './watch.js';
 
@@ -18,6 +18,7 @@ export function addListenCommand(program: Command): void {
     .description('answer simulators that call in over HTTP, until Ctrl-C')
     .argument('<job.yaml>', 'the agents, their spaces and their policies')
     .addOption(new Option('--scheduler <url>', 'a cluster to run on (default: this machine)').env('STEPWELL_SCHEDULER'))
+    .addOption(inferenceOption())
     .addOption(otlpOption())
     .addOption(recordOption())
     .option('--out <dir>', 'where to put the run folder at the end (default: under runs/)')

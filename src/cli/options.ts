@@ -19,6 +19,12 @@ export const actionsOption = (): Option =>
 export const deviceOption = (): Option =>
   new Option('--device <device>', 'auto, cpu, cuda, tensorrt, webgpu… (default: auto)');
 
+export const inferenceOption = (): Option =>
+  new Option(
+    '--inference <where>',
+    'run passes on the threads that step (local) or on the inference server (shared); auto goes by measured cost',
+  ).choices(['auto', 'shared', 'local']);
+
 export const otlpOption = (): Option =>
   new Option('--otlp <url>', 'also send traces to this OTLP/HTTP collector, such as http://localhost:4318');
 

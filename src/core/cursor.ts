@@ -13,22 +13,27 @@ export const CLOSE_TIMEOUT_MS = 5000;
 export interface Position {
   /** False once the call has returned. */
   inside: boolean;
-  /** Counts calls, so that a reader can tell one long call from many short ones. */
+  /** Counts calls, those into ONNX Runtime too, so that a reader can tell one long call from many short ones. */
   calls: number;
   phase: Phase;
   /** The loop's handle on the shard that the episode belongs to. */
   ticket: number;
   episode: number;
   step: number;
+  /** Whether it is in ONNX Runtime now. */
+  inRuntime: boolean;
 }
+
+const RUNTIME_CELL = 6;
+const [OUTSIDE, IN_RUNTIME, BARRED] = [0, 1, 2];
 
 /**
  * Where a thread is, in memory that the watchdog can read while the thread is blocked or after it has died.
  *
- *   int32:  inside | calls | phase | ticket | episode | step
+ *   int32:  inside | calls | phase | ticket | episode | step | runtime
  */
 export class Cursor {
-  static readonly BYTES = 24;
+  static readonly BYTES = 28;
   readonly #cells: Int32Array;
 
   /** With a `journal` (a file descriptor) each move also costs a write, about 1 µs, but outlives the process. */
@@ -53,9 +58,30 @@ export class Cursor {
     this.#mark(0);
   }
 
+  /** A thread that has been barred is about to be ended, and waits here for that. */
+  enterRuntime(): void {
+    const cells = this.#cells;
+    if (Atomics.compareExchange(cells, RUNTIME_CELL, OUTSIDE, IN_RUNTIME) === BARRED)
+      Atomics.wait(cells, RUNTIME_CELL, BARRED);
+    cells[1]!++;
+    this.#mark(0);
+  }
+
+  leaveRuntime(): void {
+    Atomics.store(this.#cells, RUNTIME_CELL, OUTSIDE);
+    this.#cells[1]!++;
+    this.#mark(0);
+  }
+
+  /** Keeps the thread out of ONNX Runtime, where ending it would abort its process. False when it is in there. */
+  bar(): boolean {
+    return Atomics.compareExchange(this.#cells, RUNTIME_CELL, OUTSIDE, BARRED) !== IN_RUNTIME;
+  }
+
   read(): Position {
-    const [inside, calls = 0, phase = 0, ticket = 0, episode = 0, step = 0] = this.#cells;
-    return { inside: inside === 1, calls, phase: PHASES[phase]!, ticket, episode, step };
+    const [inside, calls = 0, phase = 0, ticket = 0, episode = 0, step = 0, runtime] = this.#cells;
+    const inRuntime = runtime === IN_RUNTIME;
+    return { inside: inside === 1, calls, phase: PHASES[phase]!, ticket, episode, step, inRuntime };
   }
 
   #mark(inside: number): void {

@@ -2,6 +2,9 @@
 import type { Tensor, TensorSpec } from './tensors.js';
 import type { BatchEvidence } from './timings.js';
 
+/** Where forward passes run: on the thread that steps, or on a server that all threads share. */
+export type Placement = 'local' | 'shared';
+
 /** A part of some work, timed from that work's start. */
 export interface Timing {
   name: string;
@@ -9,7 +12,7 @@ export interface Timing {
   durationMs: number;
 }
 
-/** A policy that an inference server is ready to run. `D` is what the policy layer read from its file. */
+/** A policy that is ready to run. `D` is what the policy layer read from its file. */
 export interface ServedPolicy<D> {
   hash: string;
   description: D;
@@ -38,6 +41,8 @@ export interface Batch {
   queueMs: number;
   /** Until the outputs were in main memory. */
   forwardMs: number;
+  /** Whether the pass ran on the thread that asked for it. */
+  local?: boolean;
   /** Left out of most replies when passes are very short. */
   evidence?: BatchEvidence;
 }
@@ -51,11 +56,14 @@ export interface Reply {
   release(): void;
 }
 
-/** A request is filled in place, every value of it, in the memory that goes on the wire, and sent once. */
+/** A request is filled in place, every value of it, and sent once. */
 export interface Request {
   readonly inputs: readonly Tensor[];
-  /** Sends it again if its server is lost. Rejects when the model fails on it, or no server comes back in time. */
-  send(): Promise<Reply>;
+  /**
+   * A local pass usually answers at once. A shared one is sent again if its server is lost. Either fails when the model
+   * fails on it, or no server comes back in time.
+   */
+  send(): Reply | Promise<Reply>;
 }
 
 export interface Inference<D> {

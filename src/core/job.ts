@@ -78,6 +78,8 @@ export const settingsSchema = z.strictObject({
   /** On a cluster, the tasks of a job with a higher one are taken first. */
   priority: z.int().min(-MAX_PRIORITY).max(MAX_PRIORITY).default(0),
   device: z.string().min(1).default('auto'),
+  /** Where forward passes run: on the threads that step, on the shared server, or where they cost less. */
+  inference: z.enum(['auto', 'shared', 'local']).default('auto'),
   trace: z.enum(['slow', 'all', 'off']).default('slow'),
   slowMs: z.number().positive().optional(),
   otlp: httpUrl.optional(),
@@ -182,29 +184,6 @@ export function identityOf(settings: Settings): Record<string, unknown> {
     stream,
     replay: settings.replay,
   };
-}
-
-/** Files with the same contents are played once, under the last one's name. */
-export function distinctPolicies(policies: readonly PolicyRef[]): PolicyRef[] {
-  return [...new Map(policies.map((policy) => [policy.hash, policy])).values()];
-}
-
-/** How many episodes a job plays in all, or 0 for a stream or a simulation, which has no set number. */
-export function totalEpisodesOf({
-  settings,
-  policies,
-}: {
-  settings: Settings;
-  policies: readonly PolicyRef[];
-}): number {
-  if (settings.stream || settings.simulation) return 0;
-  return (settings.replay ? 1 : settings.episodes) * distinctPolicies(policies).length;
-}
-
-/** The files that a job's forward passes need. */
-export function modelsOf({ settings, policies }: { settings: Settings; policies: readonly PolicyRef[] }): ModelRef[] {
-  const opponents = settings.opponents?.flatMap(({ choices }) => choices) ?? [];
-  return [...policies.flatMap((policy) => policy.pair ?? policy), ...opponents].filter(({ hash }) => hash !== 'random');
 }
 
 export function timeoutsOf(settings: Settings): Record<'start' | 'reset' | 'step', number> {

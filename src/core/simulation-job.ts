@@ -9,7 +9,8 @@ export const SIMULATORS = 'simulators';
 export const simulationSettingsSchema = settingsSchema
   .pick({ seed: true, actions: true, maxSteps: true, record: true, stepTimeout: true, numEnvs: true })
   .extend({
-    ...settingsSchema.pick({ opponents: true, priority: true, device: true, slowMs: true, otlp: true }).shape,
+    ...settingsSchema.pick({ opponents: true, priority: true, device: true, inference: true, slowMs: true, otlp: true })
+      .shape,
     ...simulationSchema.shape,
     trace: z.enum(['slow', 'off']).default('slow'),
   });

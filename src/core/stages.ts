@@ -61,6 +61,7 @@ export const ATTRIBUTE = {
   policyHash: 'stepwell.policy.hash',
   policyVersion: 'stepwell.policy.version',
   device: 'stepwell.device',
+  placement: 'stepwell.inference',
   round: 'stepwell.round',
 } as const;
 

@@ -38,10 +38,13 @@ export async function check(job: Job, { envs = '.' }: CheckOptions = {}): Promis
       const { device } = settings;
       const inference = owner.own(new PrivateInference());
       inference.broken.catch(reject);
-      const { token, scratchDir } = inference;
+      const { token, scratchDir, store } = inference;
       const config = {
         threads: 1,
         token,
+        scratchDir,
+        store,
+        ownServer: true,
         envRoot: resolve(envs),
         confined: false,
         journal: join(scratchDir, 'cursor'),
@@ -49,6 +52,7 @@ export async function check(job: Job, { envs = '.' }: CheckOptions = {}): Promis
       const pool = new Pool(config, {
         message(_thread, message) {
           if (message.type === 'checked') finish(message.report);
+          else if (message.type === 'wantsServer') inference.start(device);
           else if (message.type === 'refused') reject(errorFromData(message.error));
         },
         death(_thread, { position, cause, detail }) {
@@ -64,17 +68,16 @@ export async function check(job: Job, { envs = '.' }: CheckOptions = {}): Promis
         },
       });
       owner.defer(() => pool.stop());
-      const work: Omit<Work, 'servers'> = {
+      const work: Work = {
         task: { id: 'check', jobId: 'check', rank: 0, kind: 'probe' },
         job: { key: 'check', settings, timeoutsMs: timeoutsOf(settings), policies, device, trace: NO_TRACE },
         ticket: TICKET,
         reruns: 0,
         strikes: [],
         check: true,
+        servers: [inference.address],
       };
-      inference
-        .serve(bundles, device)
-        .then((servers) => pool.send(0, { type: 'work', work: { ...work, servers } }), reject);
+      inference.put(bundles).then(() => pool.send(0, { type: 'work', work }), reject);
     });
   } finally {
     await owner.close();

@@ -36,7 +36,7 @@ export async function resultOf({ id, state, error }: JobStatus, dir: string): Pr
   if (state === 'rejected' || !(await findManifest(dir))?.fingerprint) {
     if (error) throw errorFromData(error);
     const nothing = { steps: 0, seconds: 0, stepsPerSecond: 0, notes: [], policies: [], rejected: [] };
-    return { id, dir, status: 'cancelled', device: 'none', reproducible: false, ...nothing };
+    return { id, dir, status: 'cancelled', device: 'none', inference: 'local', reproducible: false, ...nothing };
   }
   const summary = await summarize(dir);
   return state === 'failed' || state === 'cancelled' ? { ...summary, status: state, error: error?.message } : summary;

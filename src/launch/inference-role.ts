@@ -5,7 +5,7 @@ import { isWildcard } from '../core/address.js';
 import { InputError, messageOf } from '../core/errors.js';
 import type { Log } from '../core/log.js';
 import { startInferenceServer } from '../inference/server.js';
-import { PolicyStore } from '../policy/store.js';
+import { PolicyFolders } from '../policy/folders.js';
 import { aliveMarker } from './health.js';
 import { inHome } from './home.js';
 import type { Owner } from './owner.js';
@@ -29,22 +29,14 @@ export interface InferenceConfig {
 export async function startInferenceRole(config: InferenceConfig, owner: Owner, log: Log): Promise<string> {
   const { listen, token, device, lanes, scheduler } = config;
   const client = scheduler === undefined ? undefined : new SchedulerClient(scheduler, token);
-  const shared = config.store === undefined ? undefined : new PolicyStore(config.store);
-  const fetched = new PolicyStore(join(config.scratchDir, 'fetched'));
-  const removals = new Map<string, Promise<unknown>>();
-  const locate = async (hash: string): Promise<string> => {
-    if (shared && (!client || (await shared.has(hash)))) return shared.dirOf(hash);
-    await removals.get(hash);
-    if (!(await fetched.has(hash))) await fetched.put(hash, await client!.openPolicy(hash));
-    return fetched.dirOf(hash);
-  };
-  const release = (hash: string): void => {
-    const removal = fetched.remove(hash).catch((error: unknown) => log.warn({ hash }, messageOf(error)));
-    removals.set(
-      hash,
-      removal.then(() => removals.delete(hash)),
-    );
-  };
+  const folders = new PolicyFolders({
+    store: config.store,
+    fetch: client && ((hash) => client.openPolicy(hash)),
+    fetchedDir: join(config.scratchDir, 'fetched'),
+  });
+  const locate = (hash: string): Promise<string> => folders.locate(hash);
+  const release = (hash: string): void =>
+    void folders.release(hash).catch((error: unknown) => log.warn({ hash }, messageOf(error)));
   const cacheDir = inHome('models');
   const { address } = owner.own(
     await startInferenceServer({ listen, token, device, lanes, cacheDir, locate, release, log }),

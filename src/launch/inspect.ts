@@ -64,7 +64,9 @@ export async function inspect(path: string, job: Partial<Job>): Promise<Inspecti
   try {
     const inference = owner.own(new PrivateInference());
     const { token, broken } = inference;
-    const client = owner.own(new InferenceClient({ token, servers: await inference.serve(bundles, settings.device) }));
+    inference.start(settings.device);
+    await inference.put(bundles);
+    const client = owner.own(new InferenceClient({ token, servers: [inference.address] }));
     const served = await Promise.race([client.load(bundle.hash, settings.device), broken]);
     const { hash, description, device, batching, reproducible, load } = served;
     const { fits, inputs = description.inputs } = fitTo(agents, description, settings);

@@ -1,14 +1,15 @@
 /** The scheduler and the worker of a local run. */
 import { resolve } from 'node:path';
 import type { RunSummary } from '../analysis/summary.js';
-import { HEARTBEAT_MS } from '../api/contract.js';
-import { distinctPolicies, totalEpisodesOf } from '../core/job.js';
+import { distinctPolicies, totalEpisodesOf } from '../core/lineups.js';
 import type { Log } from '../core/log.js';
 
 import { BUILT_IN_NAMES } from '../envs/builtins/open.js';
+import { totalBytes } from '../policy/manifest.js';
 import type { Child } from '../processes/child.js';
 import { MemoryQueue } from '../scheduler/memory-queue.js';
 import { Scheduler } from '../scheduler/scheduler.js';
+import { MAX_LOCAL_BYTES } from '../workers/placement.js';
 import { Worker } from '../workers/worker.js';
 import { follow, resultOf, type FollowOptions } from './follow.js';
 import { withOutDir } from './out-dir.js';
@@ -17,7 +18,7 @@ import type { PreparedJob } from './prepare.js';
 import type { PrivateInference } from './private-inference.js';
 import { threadCount } from './threads.js';
 
-/** A built-in's steps cost next to nothing, so a thread with fewer episodes than fill a pass only adds requests. */
+/** A built-in's steps cost next to nothing, so a thread with fewer episodes than fill a pass costs more than it saves. */
 const BUILT_IN_EPISODES_PER_THREAD = 256;
 
 export interface RunOptions extends FollowOptions {
@@ -49,15 +50,15 @@ export async function playLocally(
     scheduler.failJobs(error);
   };
   inference.broken.catch(onBroken);
-  const servers = await inference.serve(bundles, settings.device);
-  const announce = (): void => servers.forEach((path) => scheduler.announceServer(path));
-  const timer = setInterval(announce, HEARTBEAT_MS);
-  owner.defer(() => clearInterval(timer));
-  announce();
-  const { token, scratchDir } = inference;
+  const startServer = (): void => inference.start(settings.device);
+  // The server starts while a large policy is copied.
+  if (bundles.some(({ files }) => totalBytes(files) > MAX_LOCAL_BYTES) && settings.inference === 'auto') startServer();
+  await inference.put(bundles);
+  owner.defer(inference.announceTo(scheduler));
+  const { token, scratchDir, store } = inference;
   const { envs = '.', onOutput } = options;
-  const place = { envRoot: resolve(envs), confined: false, local: true, scratchDir, threads, poolProcess };
-  owner.own(new Worker({ ...place, api: scheduler, tasks: queue, token, log, onBroken, onOutput }));
+  const place = { envRoot: resolve(envs), confined: false, local: true, scratchDir, store, threads, poolProcess };
+  owner.own(new Worker({ ...place, api: scheduler, tasks: queue, token, log, startServer, onBroken, onOutput }));
 
   return withOutDir(options, prepared, async (dir) => {
     const first = await scheduler.submit({ settings, policies, rejected }, dir);

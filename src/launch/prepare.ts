@@ -27,6 +27,10 @@ export async function prepareJob(job: Job): Promise<PreparedJob> {
   const { policy, tournament, ...checked } = validate(jobSchema, job, 'The job');
   const episodes = episodesOf(checked);
   checkDeviceName(checked.device);
+  if (checked.inference === 'local' && !['auto', 'cpu'].includes(checked.device))
+    throw new InputError(
+      `--inference local runs on the CPU, and --device is ${checked.device}. Leave one of them out.`,
+    );
   if (checked.side && !tournament) throw new InputError('side names the agents of a tournament, and this job is none.');
   const paths = [...new Set((await Promise.all([policy].flat().map(expandPolicy))).flat())];
   const count = tournament ? paths.length * (paths.length - 1) : paths.length;

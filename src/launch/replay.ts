@@ -4,7 +4,8 @@ import { copyFile, readFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { pickEpisode, type EpisodeChoice } from '../analysis/pick-episode.js';
 import { InputError, StepwellError } from '../core/errors.js';
-import { modelsOf, settingsSchema, type ModelRef, type Settings } from '../core/job.js';
+import { settingsSchema, type ModelRef, type Settings } from '../core/job.js';
+import { modelsOf } from '../core/lineups.js';
 import { validate } from '../core/validate.js';
 import { BUILT_IN_NAMES } from '../envs/builtins/open.js';
 import { readBundle, type Bundle } from '../policy/bundle.js';
@@ -60,7 +61,7 @@ export async function replay(runDir: string, options: ReplayOptions): Promise<Re
     ...manifest.settings,
     // A folder may be someone else's, so its collector gets nothing.
     ...validate(settingsSchema.pick({ device: true, otlp: true }), { device, otlp }, 'The replay'),
-    ...{ otlp, trace: 'all', record: false, numEnvs: 1, replay: { episode } },
+    ...{ otlp, trace: 'all', record: false, numEnvs: 1, inference: 'auto', replay: { episode } },
   };
   const policies = [policy];
   const bundles = await findBundles(modelsOf({ settings, policies }), options.checkpoints ?? []);

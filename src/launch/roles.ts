@@ -22,6 +22,7 @@ import { aliveMarker } from './health.js';
 import { InferenceChild } from './inference-child.js';
 import { startInferenceRole } from './inference-role.js';
 import type { Owner } from './owner.js';
+import { PrivateInference } from './private-inference.js';
 import { threadCount } from './threads.js';
 import { serverToken } from './token.js';
 
@@ -96,7 +97,8 @@ export async function startInference(config: InferenceServerConfig, { owner, log
 
 /**
  * All three roles on this machine. With Redis, workers and servers elsewhere can join in. A private one serves a single
- * program of this user's: it has a token of its own, and loads any environment, as `run` does.
+ * program of this user's: it has a token of its own, and, as `run` does, loads any environment and starts an
+ * inference process only when a job needs one.
  */
 export async function startAll(
   config: ServeConfig,
@@ -111,9 +113,18 @@ export async function startAll(
   const queue = config.redis === undefined ? memoryQueue() : await ownRedis(config.redis, context);
   const { scheduler, url, folder } = await listen({ ...config, ...access, data }, queue, context);
   const { token } = access;
-  const inference = { listen: { host, port: 0 }, token, device, scheduler: url, store: folder.policiesDir, scratchDir };
-  owner.own(new InferenceChild(inference, log, onBroken));
-  ownWorker({ ...place, api: scheduler, tasks: queue.sourceFor(folder.clusterId), token, scheduler: url }, context);
+  const source = { scheduler: url, store: folder.policiesDir };
+  let startServer = (): void => undefined;
+  if (config.private) {
+    const inference = owner.own(new PrivateInference(log, token));
+    inference.broken.catch(onBroken);
+    owner.defer(inference.announceTo(scheduler));
+    startServer = () => inference.start(device, source);
+  } else {
+    owner.own(new InferenceChild({ listen: { host, port: 0 }, token, device, scratchDir, ...source }, log, onBroken));
+  }
+  const tasks = queue.sourceFor(folder.clusterId);
+  ownWorker({ ...place, ...source, api: scheduler, tasks, token, startServer }, context);
   return { scheduler: url, token };
 }
 
@@ -166,7 +177,7 @@ function placeOf(
 }
 
 function ownWorker(
-  options: Place & Pick<WorkerOptions, 'api' | 'tasks' | 'clusterId' | 'token' | 'scheduler'>,
+  options: Place & Pick<WorkerOptions, 'api' | 'tasks' | 'clusterId' | 'token' | 'scheduler' | 'store' | 'startServer'>,
   { owner, log, onBroken }: RoleContext,
 ): void {
   const scratchDir = owner.own(createScratch()).dir;

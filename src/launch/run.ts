@@ -10,16 +10,17 @@ import { PrivateInference } from './private-inference.js';
 import { warnOnStderr } from './warn.js';
 
 /**
- * Runs a job on this machine, with no service installed: the scheduler, a worker and an inference process, joined by
- * an in-process queue and a private socket. Resolves when the job has ended, failed episodes or not.
+ * Runs a job on this machine, with no service installed: the scheduler and a worker, joined by an in-process queue, and
+ * an inference process if the job needs one. Resolves when the job has ended, failed episodes or not.
  *
  * @throws InputError when the job is not valid, or its environment and policies do not fit.
  */
 export function run(job: Job, options: RunOptions = {}): Promise<RunSummary> {
   return launch(options, async (inference) => {
     // The job has not been checked yet, and one that is not valid is refused before the process matters.
-    const { policy = [], device = 'auto' } = job ?? {};
-    if ([policy].flat().some((name) => name !== 'random')) inference.start(device);
+    const { policy = [], device = 'auto', inference: placement } = job ?? {};
+    const shared = placement === 'shared' || !['auto', 'cpu'].includes(device);
+    if (shared && [policy].flat().some((name) => name !== 'random')) inference.start(device);
     return (await import('./prepare.js')).prepareJob(job);
   });
 }

@@ -123,17 +123,18 @@ export class Cast {
     }
   }
 
-  /** Sends what `pack` filled, and adds a promise for each reply to `pending`. */
+  /** Sends what `pack` filled, and adds a promise to `pending` for each reply that has yet to come. */
   send(pending: Promise<unknown>[]): void {
     for (const team of this.teams) {
       if (!team.request) continue;
       team.sentMs = performance.now();
-      pending.push(
-        team.request.send().then(
-          (reply) => (team.reply = reply),
-          (error: unknown) => this.#failTeam(team, error),
-        ),
-      );
+      try {
+        const sent = team.request.send();
+        if (sent instanceof Promise) pending.push(this.#await(team, sent));
+        else team.reply = sent;
+      } catch (error) {
+        this.#failTeam(team, error);
+      }
     }
   }
 
@@ -146,6 +147,13 @@ export class Cast {
       }
       reply?.release();
     }
+  }
+
+  #await(team: Team, sent: Promise<Reply>): Promise<unknown> {
+    return sent.then(
+      (reply) => (team.reply = reply),
+      (error: unknown) => this.#failTeam(team, error),
+    );
   }
 
   #fail(slot: number, fault: Fault): void {

@@ -1,4 +1,4 @@
-/** The rollout loop. A thread runs two or more groups, so that one steps while another waits for its forward pass. */
+/** The rollout loop. Where a step has to be waited for, a thread runs several groups, so that one works meanwhile. */
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { SlotList } from '../core/columns.js';
 import type { Inference } from '../core/inference.js';
@@ -11,7 +11,7 @@ import { Cast, type Lineup } from './cast.js';
 import { StepTimer } from './step-timer.js';
 import { Tally } from './tally.js';
 
-/** A group that never waits, as with a random policy, lets the thread's timers and sockets run this often. */
+/** A group that never waits, as with a local pass, lets the thread's timers and sockets run this often. */
 const YIELD_MS = 5;
 
 /** What an output reads of its group. */

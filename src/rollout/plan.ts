@@ -1,24 +1,24 @@
 /** How many environments a thread runs, and in how many groups. */
 import { columnsOf } from '../core/columns.js';
+import type { Placement } from '../core/inference.js';
 import type { EnvSource, Isolation } from '../envs/contract.js';
 
-/** The CPU time that a group's step costs whatever its size: its request, its turn on a lane, and waking each of them. */
-export const REQUEST_MS = 0.5;
+/** The CPU time of a trip to the inference server and back, whatever its rows. */
+export const TRIP_MS = 0.2;
+/** The same for a local pass with the loop's own work around it, and for a trip to a host. */
+const LOCAL_PASS_MS = 0.02;
+const HOST_TRIP_MS = 0.05;
 /**
  * A group whose step takes this long grows no further. A larger one would fall out of the cache, which in a host costs
- * less than the requests that it saves.
+ * less than the trips that it saves.
  */
-const GROUP_STEP_MS = { inThread: 2, hosted: 10 };
+const GROUP_STEP_MS = { inThread: 2, hosted: 4 };
 /** Above this an environment gets a group of its own, so that it holds up no other. */
 const SLOW_STEP_MS = 1;
 const MAX_GROUP_SLOTS = 2048;
-/** A built-in steps 2,048 slots in less time than their request costs, and has no instances to hold in memory. */
-const MAX_PURE_GROUP_SLOTS = 12_288;
-/** Its threads mostly wait, and with a third request each the lanes never do. */
-const PURE_GROUPS = 3;
 const MAX_GROUP_BYTES = 8 * 2 ** 20;
-/** Two groups are enough to overlap stepping with inference. Only environments that wait gain from more. */
-export const MIN_GROUPS = 2;
+/** Two groups are enough to overlap stepping with a shared pass. Only environments that wait gain from more. */
+const OVERLAPPING_GROUPS = 2;
 const MAX_GROUPS = { hosted: 16, inThread: 64 };
 
 /** What the probe measured of one environment. */
@@ -34,8 +34,12 @@ export interface GroupPlan {
   /** Environments at once over all groups: at first, and at most. */
   startSlots: number;
   maxSlots: number;
+  /** Environments are spread over this many groups before any group grows. */
+  leastGroups: number;
   /** Groups stop growing once their step takes this long. */
   groupStepMs: number;
+  /** The CPU time that a group's step costs whatever its size. */
+  overheadMs: number;
   /** How many episodes the thread can expect, where that is known. */
   episodes?: number;
 }
@@ -46,52 +50,54 @@ export interface PlanLimits {
   envsPerHost?: number;
   /** This thread's even share of the job's episodes. With more at once, it would leave other threads idle. */
   episodes?: number;
-  /** Whether nothing is kept for each step in progress, so that groups may be very large. */
-  plain?: boolean;
+  placement: Placement;
 }
 
 export function planGroups(source: EnvSource, cost: EnvCost, isolation: Isolation, limits: PlanLimits): GroupPlan {
   if (isolation.ownProcess && !source.hosted) return fixedPlan(1, source.fixedSlots ?? 1, 1);
+  const { slots, episodes = Infinity, placement } = limits;
   const slow = cost.stepMs > SLOW_STEP_MS;
   const cap = (source.hosted && limits.envsPerHost) || Infinity;
   const most = source.fixedSlots ?? (slow || isolation.ownProcess ? 1 : Math.min(cap, slotsThatFit(source)));
+  // A second group's stepping overlaps the first one's shared pass, which is worth a trip only if it takes a while.
+  const overlaps = placement === 'shared' ? (slots ?? episodes) * cost.stepMs > TRIP_MS / 4 : cost.cpuShare < 0.5;
+  const leastGroups = overlaps ? OVERLAPPING_GROUPS : 1;
 
-  if (limits.slots !== undefined) {
-    const slotsPerGroup = source.fixedSlots ?? Math.min(most, Math.ceil(limits.slots / groupsFor(limits.slots, cost)));
-    return fixedPlan(Math.ceil(limits.slots / slotsPerGroup), slotsPerGroup, limits.slots);
+  if (slots !== undefined) {
+    const slotsPerGroup = source.fixedSlots ?? Math.min(most, Math.ceil(slots / leastGroups));
+    return fixedPlan(Math.ceil(slots / slotsPerGroup), slotsPerGroup, slots);
   }
-  const wanted = slow ? Math.round(MIN_GROUPS / cost.cpuShare) : MIN_GROUPS;
   const place = source.hosted ? 'hosted' : 'inThread';
-  const groups = Math.max(MIN_GROUPS, Math.min(wanted, MAX_GROUPS[place]));
-  const { episodes = Infinity, plain } = limits;
-  const size = source.fixedSlots ?? Math.min(most, Math.ceil(episodes / MIN_GROUPS));
-  if (source.pure && groupsFor(episodes, cost) === 1) return fixedPlan(1, episodes, episodes);
-  const plan = {
+  const wanted = most === 1 ? Math.max(OVERLAPPING_GROUPS, slow ? Math.round(2 / cost.cpuShare) : 0) : leastGroups;
+  const groups = Math.min(wanted, MAX_GROUPS[place]);
+  const size = source.fixedSlots ?? Math.min(most, Math.ceil(episodes / leastGroups));
+  const first = Math.min(groups, OVERLAPPING_GROUPS);
+  return {
     ...fixedPlan(groups, size, groups * size),
+    // A built-in has no instances, whose start and memory are what other environments grow slowly for.
+    ...(!source.pure && { startSlots: Math.min(groups * size, OVERLAPPING_GROUPS * (source.fixedSlots ?? 1)) }),
+    leastGroups: first,
     groupStepMs: GROUP_STEP_MS[place],
+    overheadMs: (placement === 'shared' ? TRIP_MS : LOCAL_PASS_MS) + (source.hosted ? HOST_TRIP_MS : 0),
     episodes: limits.episodes,
   };
-  if (!source.pure) return { ...plan, startSlots: MIN_GROUPS * (source.fixedSlots ?? 1) };
-  const largest = Math.min(MAX_PURE_GROUP_SLOTS, Math.ceil(episodes / PURE_GROUPS));
-  return plain && largest > most
-    ? { ...plan, groups: PURE_GROUPS, slotsPerGroup: largest, maxSlots: PURE_GROUPS * largest }
-    : plan;
-}
-
-/** A second group's stepping overlaps the first one's pass, which is worth a request only if it takes a while. */
-function groupsFor(slots: number, { stepMs }: EnvCost): number {
-  return slots * stepMs > REQUEST_MS / 8 ? MIN_GROUPS : 1;
 }
 
 export function fixedPlan(groups: number, slotsPerGroup: number, slots: number): GroupPlan {
-  return { groups, slotsPerGroup, startSlots: slots, maxSlots: slots, groupStepMs: GROUP_STEP_MS.inThread };
+  return {
+    groups,
+    slotsPerGroup,
+    startSlots: slots,
+    maxSlots: slots,
+    leastGroups: Math.min(groups, OVERLAPPING_GROUPS),
+    groupStepMs: GROUP_STEP_MS.inThread,
+    overheadMs: TRIP_MS,
+  };
 }
 
 /** The fewest episodes that are worth a shard: enough to fill a group, or a good part of a thread's groups. */
 export function smallestShard(plan: GroupPlan, { stepMs }: EnvCost): number {
-  return Math.ceil(
-    Math.max(Math.min(plan.slotsPerGroup, MAX_GROUP_SLOTS, GROUP_STEP_MS.inThread / stepMs), plan.groups / 4),
-  );
+  return Math.ceil(Math.max(Math.min(plan.slotsPerGroup, GROUP_STEP_MS.inThread / stepMs), plan.groups / 4));
 }
 
 function slotsThatFit({ agents }: EnvSource): number {

@@ -3,7 +3,7 @@ import { freeMemoryBytes } from '../core/memory.js';
 import { episodeSeed } from '../core/seeds.js';
 import { Backlog, OpenShard, type Shard } from './backlog.js';
 import { Group, type Dealer, type GroupOptions } from './group.js';
-import { MIN_GROUPS, REQUEST_MS, type GroupPlan } from './plan.js';
+import type { GroupPlan } from './plan.js';
 
 /** The number of environments stops doubling before they would take this much, or half of the free memory. */
 const MAX_GROWTH_BYTES = 2 * 2 ** 30;
@@ -34,8 +34,8 @@ export class Rollout implements Dealer {
   #growAfterMs = 0;
   /** When environments were last started, and the longest that a group took over it since the last doubling. */
   #lastStart = { endMs: 0, tookMs: 0 };
-  /** Of the shards that have been finished. */
-  #finishedEpisodes = 0;
+  /** Of all the shards that it has been given. */
+  #takenEpisodes = 0;
   /** Summed over the groups. */
   #steppingMs = 0;
   #failure: { error: unknown } | undefined;
@@ -53,6 +53,12 @@ export class Rollout implements Dealer {
     return new Set(this.openShards.map(({ shard }) => shard.lineup)).size;
   }
 
+  /** Past its even share of the job, it leaves episodes to other threads until half of its slots are free. */
+  get sated(): boolean {
+    if (this.#takenEpisodes < (this.options.plan.episodes ?? Infinity)) return false;
+    return this.#groups.reduce((count, { running }) => count + running.count, 0) > this.#slots / 2;
+  }
+
   /** Plays a shard's episodes, beside those of any other open shard. */
   run(shard: Shard): Promise<EpisodeBlock> {
     return new Promise((resolve, reject) => {
@@ -61,9 +67,9 @@ export class Rollout implements Dealer {
       const seedOf = (episode: number): number => seeds?.[episode] ?? episodeSeed(seed, episode);
       const open: OpenShard = new OpenShard(shard, seedOf, (block) => {
         this.#open.delete(open);
-        this.#finishedEpisodes += shard.count;
         resolve(block);
       });
+      this.#takenEpisodes += shard.count;
       this.#open.set(open, reject);
       this.#queue(open);
       this.#wake();
@@ -110,19 +116,17 @@ export class Rollout implements Dealer {
 
   /** The slots of a group that is filled. */
   get #share(): number {
-    const { slotsPerGroup, groups } = this.options.plan;
+    const { slotsPerGroup, leastGroups } = this.options.plan;
     if (this.options.source.fixedSlots) return slotsPerGroup;
-    return Math.min(slotsPerGroup, Math.ceil(this.#slots / Math.min(groups, MIN_GROUPS)));
+    return Math.min(slotsPerGroup, Math.ceil(this.#slots / leastGroups));
   }
 
   #gainsFromMore(groupStepMs: number): boolean {
-    // Tens of thousands of episodes at once take seconds to end, and the first results should not wait for that.
-    if (this.options.source.pure && this.#finishedEpisodes === 0) return false;
     const { plan } = this.options;
     const widening = this.#share < plan.slotsPerGroup;
     if (widening && groupStepMs > plan.groupStepMs) return false;
-    // Doubling a group starts twice as many as last time, and saves every other request.
-    const paybackMs = this.#lastStart.tookMs * (widening && this.#share > 1 ? (4 * groupStepMs) / REQUEST_MS : 1);
+    // Doubling a group starts twice as many as last time, and saves every other step's overhead.
+    const paybackMs = this.#lastStart.tookMs * (widening && this.#share > 1 ? (4 * groupStepMs) / plan.overheadMs : 1);
     if (performance.now() < this.#growAfterMs || this.#expectedMs() < paybackMs) return false;
     if (this.#groups.reduce((warm, group) => warm + group.warm, 0) < this.#slots) return false;
     const usedBytes = process.memoryUsage.rss() - this.#baseBytes + this.usage().memoryBytes;
@@ -133,7 +137,7 @@ export class Rollout implements Dealer {
 
   /** How much longer the job will last: as long as it has since the last start, or as its episodes so far suggest. */
   #expectedMs(): number {
-    const taken = this.openShards.reduce((sum, { shard }) => sum + shard.count, this.#finishedEpisodes);
+    const taken = this.#takenEpisodes;
     const begun = taken - this.backlog.size;
     const left = Math.max(taken, this.options.plan.episodes ?? 0) - begun;
     return Math.max(performance.now() - this.#lastStart.endMs, (this.#steppingMs / this.#groups.length / begun) * left);

@@ -31,6 +31,9 @@ const interval = (startMs: number, endMs: number): Interval => ({
   endMs: performance.timeOrigin + endMs,
 });
 
+/** The slot of a team's first row, or -1 if none of its episodes is left. */
+const firstOf = ({ members }: Team): number => members.find(({ acting }) => acting.count > 0)?.acting.slots[0] ?? -1;
+
 /** Shows each step of a group to the flight recorder, and describes the few that it asks for. */
 export class StepTimer {
   readonly #meter: Meter;
@@ -123,7 +126,7 @@ export class StepTimer {
 
   /** The wait that has just ended was the last part of the last request: its way back, its pass, then its queue. */
   noteReplies(): void {
-    if (!this.#waiting) return;
+    if (!this.#waiting) return this.#noteLocalPasses();
     const { request, forward, queue } = this.#stages;
     this.#waiting = false;
     this.#sampleMs = performance.now();
@@ -204,6 +207,14 @@ export class StepTimer {
     return this.group.env.caller?.call?.parent?.sampled === true;
   }
 
+  #noteLocalPasses(): void {
+    for (const cast of this.group.casts.values()) {
+      for (const { reply } of cast.teams) if (reply) this.#sampleMs = reply.receivedMs;
+    }
+    this.#sendingMs = this.#busyMs = 0;
+    this.#meter.worked(this.#stages.forward, this.#sampleMs);
+  }
+
   #suspend(watch: StageWatch): void {
     this.#waiting = true;
     this.#meter.suspend(watch);
@@ -270,8 +281,14 @@ export class StepTimer {
         if (!team.reply) continue;
         const { batch } = team.reply;
         const { queueMs, forwardMs, rows, evidence } = batch;
+        const { receivedMs } = team.reply;
+        this.#meter.seeBatch(batch, receivedMs);
+        if (batch.local) {
+          if (forward.see(forwardMs, rows))
+            this.#offerCall(forward, receivedMs - forwardMs, receivedMs, rows, firstOf(team));
+          continue;
+        }
         const transitMs = this.#transitMs(team);
-        this.#meter.seeBatch(batch, team.reply.receivedMs);
         // The part of a queue that was spent behind another pass is that pass's fault.
         if (queue.see(queueMs, 1)) this.#offerRequest(queue, team, Math.min(queueMs, evidence?.freeMs ?? 0), 1, 0);
         if (forward.see(forwardMs, rows)) this.#offerRequest(forward, team, forwardMs, rows, evidence?.delayMs ?? 0);
@@ -328,9 +345,8 @@ export class StepTimer {
   }
 
   #offerRequest(watch: StageWatch, team: Team, ms: number, size: number, delayMs: number): void {
-    const slot = team.members.find(({ acting }) => acting.count > 0)?.acting.slots[0];
     const place: Place = watch === this.#stages.request ? 'worker' : 'inference';
-    if (slot !== undefined) this.#offer(watch, slot, { ms, startMs: team.sentMs, size, place, delayMs });
+    this.#offer(watch, firstOf(team), { ms, startMs: team.sentMs, size, place, delayMs });
   }
 
   #offer(watch: StageWatch, slot: number, call: Omit<Suspect, 'first' | 'record'>): void {

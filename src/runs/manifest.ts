@@ -6,13 +6,14 @@ import { z } from 'zod';
 import { InputError, messageOf } from '../core/errors.js';
 import {
   identityOf,
-  modelsOf,
   policyRefSchema,
   recordedSettingsSchema,
   rejectionSchema,
   type PolicyRef,
   type Settings,
 } from '../core/job.js';
+import { modelsOf } from '../core/lineups.js';
+import type { Placement } from '../core/inference.js';
 import { validate } from '../core/validate.js';
 import { writeAtomically } from './atomic.js';
 
@@ -30,9 +31,10 @@ const manifestSchema = z.object({
   settings: recordedSettingsSchema,
   policies: z.array(policyRefSchema),
   rejected: z.array(rejectionSchema).default([]),
-  /** These three are known once a worker has probed the job. */
+  /** These four are known once a worker has probed the job. */
   fingerprint: z.string().optional(),
   device: z.string().optional(),
+  inference: z.enum(['local', 'shared']).optional(),
   reproducible: z.boolean().optional(),
   notes: z.array(z.string()),
   status: z.enum(['running', 'completed', 'failed', 'cancelled']),
@@ -78,6 +80,11 @@ export function outcomeOf<S extends string>(
   { flawed, rejected }: Pick<Manifest, 'flawed' | 'rejected'>,
 ): S | 'failed' {
   return status === 'completed' && (flawed || rejected.length > 0) ? 'failed' : status;
+}
+
+/** A folder that does not say is from before there was a choice. */
+export function placementOf({ inference = 'shared' }: Pick<Manifest, 'inference'>): Placement {
+  return inference;
 }
 
 export function assertHasEpisodes(dir: string, { settings }: Manifest): void {

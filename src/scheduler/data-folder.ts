@@ -10,7 +10,7 @@ import { join } from 'node:path';
 import { NotFoundError } from '../api/contract.js';
 import type { FileList, JobStatus } from '../api/schemas.js';
 import { InputError, messageOf } from '../core/errors.js';
-import { modelsOf, totalEpisodesOf } from '../core/job.js';
+import { modelsOf, totalEpisodesOf } from '../core/lineups.js';
 import type { Log } from '../core/log.js';
 import { PolicyStore } from '../policy/store.js';
 import { writeAtomically } from '../runs/atomic.js';

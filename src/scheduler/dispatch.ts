@@ -11,7 +11,6 @@ import type { TaskSink } from '../api/contract.js';
 import type { JobStatus, ProbeReport, Task } from '../api/schemas.js';
 import type { EpisodeBlock, OutputKind } from '../core/episodes.js';
 import { errorFromData, errorToData, InputError, StepwellError, type ErrorData } from '../core/errors.js';
-import { modelsOf } from '../core/job.js';
 import type { Log } from '../core/log.js';
 import { decodeEpisodes } from '../runs/episode-file.js';
 import { epochMs } from '../telemetry/span-tree.js';
@@ -77,7 +76,7 @@ export class Dispatch {
   get #waitingFor(): JobStatus['waitingFor'] {
     const { workers, servers } = this.context;
     if (workers.ids.length === 0) return 'a worker';
-    return servers.ids.length === 0 && modelsOf(this.job).length > 0 ? 'an inference server' : undefined;
+    return servers.ids.length === 0 && this.job.needsServer ? 'an inference server' : undefined;
   }
 
   /** Queues tasks until one waits for each thread, so that a huge job takes no more of the queue than a small one. */
@@ -172,6 +171,8 @@ export class Dispatch {
     // A worker that got as far as running a lease may run the next one.
     if (!entry || entry.attached) return this.job.stream?.explainLoss(error.message);
     const { workerId } = entry.holder!;
+    if (entry.task.kind === 'probe' && error.kind === 'known' && this.context.servers.ids.length === 0)
+      this.job.probeNeedsServer = true;
     // An outage is waited out, as it is at a job's start.
     if (this.#waitingFor === 'an inference server') return this.#revoke(entry);
     this.#refusals.hear(workerId, error);

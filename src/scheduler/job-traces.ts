@@ -1,6 +1,7 @@
 import type { ProbeReport } from '../api/schemas.js';
 import type { CaptureRequest, CaptureResult, KeptTrace, TelemetryReport } from '../api/telemetry.js';
-import { modelsOf, type PolicyRef, type Settings } from '../core/job.js';
+import type { PolicyRef, Settings } from '../core/job.js';
+import { modelsOf } from '../core/lineups.js';
 import { InputError } from '../core/errors.js';
 import type { Log } from '../core/log.js';
 import { Turns } from '../core/promises.js';

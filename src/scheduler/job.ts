@@ -10,15 +10,8 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Assignment, JobStatus, LeaseTask, ProbeReport, Submission } from '../api/schemas.js';
 import { describeFailure, type EpisodeBlock, type OutputKind } from '../core/episodes.js';
 import { errorToData, StepwellError } from '../core/errors.js';
-import {
-  distinctPolicies,
-  modelsOf,
-  timeoutsOf,
-  totalEpisodesOf,
-  type PolicyRef,
-  type Rejection,
-  type Settings,
-} from '../core/job.js';
+import { timeoutsOf, type PolicyRef, type Rejection, type Settings } from '../core/job.js';
+import { distinctPolicies, modelsOf, totalEpisodesOf } from '../core/lineups.js';
 import type { Log } from '../core/log.js';
 import { Pending } from '../core/promises.js';
 import { VERSION } from '../core/version.js';
@@ -57,6 +50,8 @@ export class Job {
   readonly givenUp = new Map<string, string>();
   /** Resolves once the job's trace has been sent, after `end`. */
   exported: Promise<void> | undefined;
+  /** Set when a probe has given up for want of an inference server. */
+  probeNeedsServer = false;
   #shards: ShardPlanner | undefined;
   #manifest: Manifest;
   #probe: ProbeReport | undefined;
@@ -108,6 +103,14 @@ export class Job {
     };
   }
 
+  get needsServer(): boolean {
+    if (this.#probe) return this.#probe.inference === 'shared';
+    const { inference } = this.settings;
+    const onGpu = !['auto', 'cpu'].includes(this.assignment.device);
+    const shared = inference === 'shared' || (inference === 'auto' && (onGpu || this.probeNeedsServer));
+    return shared && modelsOf(this).length > 0;
+  }
+
   status(episodesInProgress: number): JobStatus {
     return {
       id: this.id,
@@ -144,7 +147,7 @@ export class Job {
   }
 
   async accept(probe: ProbeReport): Promise<void> {
-    const { fingerprint, device, reproducible, notes } = probe;
+    const { fingerprint, device, inference, reproducible, notes } = probe;
     this.#leaveOut(probe.unfit);
     const { episodes, replay } = this.settings;
     const gaps = this.policies.flatMap((policy) =>
@@ -153,7 +156,7 @@ export class Job {
         : this.folder.gaps(policy.hash, episodes).map((gap) => ({ ...gap, policy })),
     );
     this.#probe = probe;
-    this.#manifest = { ...this.#manifest, fingerprint, device, reproducible, notes };
+    this.#manifest = { ...this.#manifest, fingerprint, device, inference, reproducible, notes };
     this.traces.noteProbe(probe);
     this.#runningSinceMs = performance.now();
     this.#shards = new ShardPlanner(this.stream ? [] : gaps, probe.smallestShard);

@@ -179,8 +179,12 @@ export class Scheduler implements WorkerApi, JobApi {
   }
 
   #news(): schemas.ClusterNews {
-    const ranks = [...this.#byId.values()].flatMap(({ waiting }) => waiting[0]?.rank ?? []);
-    return { servers: this.servers.ids, waitingRank: ranks.length > 0 ? Math.max(...ranks) : undefined };
+    const next = [...this.#byId.values()].flatMap(({ waiting }) => waiting[0] ?? []);
+    return {
+      servers: this.servers.ids,
+      waitingRank: next.length > 0 ? Math.max(...next.map(({ rank }) => rank)) : undefined,
+      waitingJob: next.length === 1 ? jobKeyOf(next[0]!.id) : undefined,
+    };
   }
 
   #ownerOf(taskId: string): Dispatch | undefined {

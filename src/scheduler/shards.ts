@@ -4,8 +4,6 @@ import type { PolicyRef } from '../core/job.js';
 
 /** A policy's first shard is this small. If all of it fails alike, the rest of that policy's episodes are not run. */
 const CANARY_EPISODES = 8;
-/** Fewer than this are not split up for the sake of balance, since each shard costs a commit. */
-const FEW_EPISODES = 32;
 const MAX_SHARD_EPISODES = 65_536;
 /** A shard is what an interruption loses, and a file. So shards start short, and lengthen as the job goes on. */
 const SHARD_SECONDS = { least: 0.25, most: 30, shareOfElapsed: 0.02 };
@@ -81,9 +79,9 @@ export class ShardPlanner implements Planner {
     const byRate = (this.#finished / elapsed / threads) * seconds;
     // Shards shrink towards the end, so that all threads finish together.
     const byRemaining = this.remaining / threads / 2;
-    // A thread takes a shard more than it can play at once, so the first to start must not find one of a whole share.
+    // A job that fits in the threads' slots is dealt out evenly, at once. A longer one ends in small shards.
     const share = this.#initial / threads;
-    const floor = Math.min(this.smallestShard, share, Math.max(FEW_EPISODES, share / 8));
+    const floor = share <= this.smallestShard ? share : Math.min(this.smallestShard, Math.max(byRemaining, byRate / 8));
     return Math.ceil(Math.max(floor, Math.min(byRate, byRemaining, MAX_SHARD_EPISODES)));
   }
 }

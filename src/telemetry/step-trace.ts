@@ -95,6 +95,7 @@ function requestSpan({ startMs, endMs, hash, batch }: KeptStep['requests'][numbe
           [ATTRIBUTE.batchRows]: batch.rows,
           [ATTRIBUTE.policyHash]: hash,
           [ATTRIBUTE.device]: batch.device,
+          [ATTRIBUTE.placement]: batch.local ? 'local' : 'shared',
         },
       },
     ],

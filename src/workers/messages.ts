@@ -20,12 +20,18 @@ export interface ThreadConfig {
   index: number;
   threads: number;
   token: string;
-  /** The scheduler's URL, to which a stream's lease connects. */
+  /** The scheduler's URL, for a stream's lease and for fetching policies. */
   scheduler?: string;
   /** The address on which simulators are answered. Loopback unless given. */
   host?: string;
   envRoot: string;
   confined: boolean;
+  /** A folder that ends with the worker. */
+  scratchDir: string;
+  /** The scheduler's policy store, where that is on this machine. */
+  store?: string;
+  /** Whether the worker came with an inference server, which runs on the same cores. */
+  ownServer?: boolean;
   /** Whether the scheduler's run folders are on this machine. */
   local?: boolean;
   /** The file that the thread's cursor is also written to, while the cause of a crash is sought. */
@@ -38,6 +44,8 @@ export interface Work extends Assignment {
   ticket: number;
   reruns: number;
   strikes: Strike[];
+  /** How often ONNX Runtime has hung or crashed on its thread. */
+  runtimeDeaths?: number;
   skipClose?: boolean;
   /** Set by `stepwell check`, which plays its own episodes in place of the task. */
   check?: boolean;
@@ -48,15 +56,24 @@ export type Parcel = ({ kind: 'traces' } & Delivery) | { kind: 'trajectories'; t
 
 export type ToThread =
   | { type: 'work'; work: Work }
+  /** Another thread is probing this job. */
+  | { type: 'prepare'; work: Work }
   | { type: 'servers'; servers: string[] }
   | { type: 'drop'; jobKey: string }
   | { type: 'delivered'; id: number }
   | { type: 'direct'; jobKey: string; directive: Directive }
   | { type: 'stop' };
 
+export interface Appetite {
+  /** A thread has room for a task whose rank is above this, which is -Infinity when none of its episodes waits. */
+  above: number;
+  /** The keys of the jobs of which it has had its share for now. */
+  sated: string[];
+}
+
 export type FromThread =
-  /** It has room for a task whose rank is `above` this, which is -Infinity when none of its episodes waits. */
-  | { type: 'hungry'; above: number }
+  | ({ type: 'hungry' } & Appetite)
+  | { type: 'wantsServer' }
   | { type: 'progress'; tasks: { ticket: number; episodes: number }[]; jobs: { key: string; steps: number }[] }
   | { type: 'parcel'; jobKey: string; id: number; parcel: Parcel }
   | { type: 'probed'; ticket: number; report: ProbeReport }

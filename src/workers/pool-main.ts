@@ -5,6 +5,7 @@ import { Piscina } from 'piscina';
 import { Cursor } from '../core/cursor.js';
 import { messageOf } from '../core/errors.js';
 import { TICK_MS } from '../core/ticks.js';
+import { configureRuntime } from '../inference/devices.js';
 import { epochMs } from '../telemetry/span-tree.js';
 import type { Death, FromPool, FromThread, ThreadConfig, ToPool } from './messages.js';
 import type { ThreadTask } from './thread.js';
@@ -16,16 +17,21 @@ const TERMINATE_MS = 1000;
 const threads = new Map<number, { port: MessagePort; watchdog: Watchdog }>();
 let piscina: Piscina<ThreadTask, void> | undefined;
 
+/** What environments see, without what is set for ONNX Runtime. */
+const env = { ...process.env } as Record<string, string>;
+
 process.title = 'stepwell-pool';
+configureRuntime();
 process.on('message', ({ thread, message }: ToPool) => {
   if (message.type === 'spawn') return void runThread(message.config);
-  if (message.type === 'work') threads.get(thread)?.watchdog.watch(message.work.ticket, message.work.job.timeoutsMs);
+  if ('work' in message) threads.get(thread)?.watchdog.watch(message.work.ticket, message.work.job.timeoutsMs);
   threads.get(thread)?.port.postMessage(message);
 });
 
 async function runThread(config: ThreadConfig): Promise<void> {
   piscina ??= new Piscina({
     filename: new URL('./thread.js', import.meta.url).href,
+    env,
     minThreads: config.threads,
     maxThreads: config.threads,
     // By default a thread between tasks sleeps in Atomics.wait, which freezes its sockets and timers.
@@ -52,7 +58,9 @@ async function runThread(config: ThreadConfig): Promise<void> {
     const overdue = watchdog.tick();
     if (!overdue) return;
     hang = { cause: `timed out: it did not return within ${overdue.timeoutMs / 1000} s`, position: overdue.position };
-    abort.abort();
+    clearInterval(timer);
+    if (overdue.position.inRuntime) send({ type: 'died', ...hang, stuck: true });
+    else abort.abort();
   }, TICK_MS);
 
   try {

@@ -11,12 +11,13 @@ import { join } from 'node:path';
 import type { Assignment } from '../api/schemas.js';
 import { CLOSING } from '../core/cursor.js';
 import { StepwellError } from '../core/errors.js';
+import { totalEpisodesOf } from '../core/lineups.js';
 import type { Log } from '../core/log.js';
 import { Pending } from '../core/promises.js';
 import type { Child } from '../processes/child.js';
 import type { Strike } from '../rollout/backlog.js';
 import type { Interval } from '../telemetry/records.js';
-import type { Death, FromThread, Parcel, ThreadConfig, ToThread, Work } from './messages.js';
+import type { Appetite, Death, FromThread, Parcel, ThreadConfig, ToThread, Work } from './messages.js';
 import { Pool, type PoolEvents } from './pool.js';
 
 const MAX_FAILED_STARTS = 3;
@@ -33,6 +34,7 @@ export type Outcome = Extract<FromThread, { type: 'probed' | 'played' | 'release
 
 export interface SupervisorEvents extends Pick<PoolEvents, 'output'> {
   hungry(): void;
+  wantsServer(): void;
   stepped(jobKey: string, steps: number): void;
   /** Resolves when the thread may go on. */
   deliver(jobKey: string, parcel: Parcel, held: Held | undefined): Promise<void>;
@@ -46,8 +48,8 @@ export interface SupervisorEvents extends Pick<PoolEvents, 'output'> {
 export class Supervisor {
   /** In the order in which they came. */
   readonly held = new Set<Held>();
-  /** By thread, the rank above which it takes a task. */
-  readonly #hungry = new Map<number, number>();
+  /** By thread. */
+  readonly #hungry = new Map<number, Appetite>();
   /** The keys of jobs whose environments took a thread down as they closed. */
   readonly #unclosable = new Set<string>();
   #pool: Pool;
@@ -58,7 +60,6 @@ export class Supervisor {
 
   constructor(
     private readonly config: Omit<ThreadConfig, 'index'>,
-    private readonly scratchDir: string,
     private readonly events: SupervisorEvents,
     private readonly log: Log,
     poolProcess?: Child,
@@ -66,9 +67,9 @@ export class Supervisor {
     this.#pool = this.#startPool(poolProcess);
   }
 
-  /** Whether some thread would take a task of this rank. */
-  wants(rank: number): boolean {
-    return this.#caution === 'normal' && this.#threadsFor(rank).length > 0;
+  /** Whether some thread would take a task of this rank, and of this job if that is known. */
+  wants(rank: number, jobKey?: string): boolean {
+    return this.#caution === 'normal' && this.#threadsFor(rank, jobKey).length > 0;
   }
 
   add(assignment: Assignment): void {
@@ -95,24 +96,35 @@ export class Supervisor {
     if (this.#caution !== 'normal' && this.held.size === 0) return this.#replacePool('normal');
     for (const held of this.held) {
       if (held.thread === undefined) {
-        const thread = (held.thread = this.#leastBusyThread(held.task.rank));
+        const thread = (held.thread = this.#leastBusyThread(held));
         held.skipClose = this.#unclosable.has(held.job.key);
         held.ticket = this.#nextTicket++;
         this.#hungry.delete(thread);
         this.#pool.send(thread, { type: 'work', work: held });
+        if (held.task.kind === 'probe' && held.reruns === 0) this.#prepareOthers(held);
       }
       if (this.#caution === 'alone') return;
     }
   }
 
-  #threadsFor(rank: number): number[] {
-    return [...this.#hungry].flatMap(([thread, above]) => (above === -Infinity || rank > above ? thread : []));
+  /** Idle threads start the environment and load the policy meanwhile, as far as the job has episodes for them. */
+  #prepareOthers(probe: Held): void {
+    const busy = new Set([...this.held].map(({ thread }) => thread));
+    const idle = [...Array(this.#pool.config.threads).keys()].filter((thread) => !busy.has(thread));
+    for (const thread of idle.slice(0, Math.max(0, totalEpisodesOf(probe.job) - 1)))
+      this.#pool.send(thread, { type: 'prepare', work: probe });
   }
 
-  #leastBusyThread(rank: number): number {
+  #threadsFor(rank: number, jobKey = ''): number[] {
+    return [...this.#hungry].flatMap(([thread, { above, sated }]) =>
+      (above === -Infinity || rank > above) && !sated.includes(jobKey) ? thread : [],
+    );
+  }
+
+  #leastBusyThread({ task, job }: Held): number {
     const load = Array<number>(this.#pool.config.threads).fill(0);
     for (const { thread } of this.held) if (thread !== undefined) load[thread]!++;
-    const hungry = this.#threadsFor(rank);
+    const hungry = this.#threadsFor(task.rank, job.key);
     const candidates = hungry.length > 0 ? hungry : [...load.keys()];
     return candidates.reduce((best, thread) => (load[thread]! < load[best]! ? thread : best));
   }
@@ -121,7 +133,7 @@ export class Supervisor {
     switch (message.type) {
       case 'hungry':
         this.#failedStarts = 0;
-        this.#hungry.set(thread, message.above);
+        this.#hungry.set(thread, message);
         return this.events.hungry();
       case 'progress':
         for (const { ticket, episodes } of message.tasks)
@@ -132,6 +144,8 @@ export class Supervisor {
         return void this.events
           .deliver(message.jobKey, message.parcel, this.#find(message.parcel.ticket))
           .then(() => pool.send(thread, { type: 'delivered', id: message.id }));
+      case 'wantsServer':
+        return this.events.wantsServer();
       case 'checked':
         return;
       default: {
@@ -190,6 +204,10 @@ export class Supervisor {
       for (const { job } of affected) this.#unclosable.add(job.key);
       return true;
     }
+    if (position?.inRuntime) {
+      this.#chargeRuntime(affected, cause, detail);
+      return true;
+    }
     const certain = position && (position.inside || position.episode < 0);
     if (!certain && this.#caution !== 'alone') return false;
     const named = affected.find(({ ticket }) => ticket === position?.ticket);
@@ -204,6 +222,16 @@ export class Supervisor {
       this.#finish(held, { type: 'refused', ticket: held.ticket, error: { kind: 'input', message } });
     }
     return true;
+  }
+
+  /** No episode is to blame for a forward pass. Once may be chance. */
+  #chargeRuntime(affected: Held[], cause: string, detail = ''): void {
+    const message = `A forward pass ${cause}. The model may hold a loop that never ends, or be at fault otherwise.\n${detail}`;
+    for (const held of affected) {
+      held.runtimeDeaths = (held.runtimeDeaths ?? 0) + 1;
+      if (held.runtimeDeaths < 2) continue;
+      this.#finish(held, { type: 'refused', ticket: held.ticket, error: { kind: 'known', message: message.trim() } });
+    }
   }
 
   #rerun(tasks: Iterable<Held>): void {
@@ -225,7 +253,11 @@ export class Supervisor {
   }
 
   #startPool(child?: Child): Pool {
-    const careful = { threads: 1, journal: join(this.scratchDir, 'cursor'), oneAtATime: this.#caution === 'alone' };
+    const careful = {
+      threads: 1,
+      journal: join(this.config.scratchDir, 'cursor'),
+      oneAtATime: this.#caution === 'alone',
+    };
     const pool: Pool = new Pool(
       { ...this.config, ...(this.#caution !== 'normal' && careful) },
       {

@@ -1,13 +1,15 @@
+import { availableParallelism } from 'node:os';
 import type { Assignment, ProbeReport, Task } from '../api/schemas.js';
 import type { Cursor } from '../core/cursor.js';
 import type { EpisodeBlock } from '../core/episodes.js';
 import { InputError, StepwellError } from '../core/errors.js';
+import type { Placement } from '../core/inference.js';
 import type { PolicyRef } from '../core/job.js';
+import { totalEpisodesOf } from '../core/lineups.js';
 import type { Directive } from '../core/stages.js';
 import type { CallerSource } from '../envs/callers/source.js';
 import type { EnvSource } from '../envs/contract.js';
 import { openEnv } from '../envs/open.js';
-import type { InferenceClient } from '../inference/client.js';
 import type { CheckReport } from '../rollout/check.js';
 import { fitPolicies, loadLineup, type LoadedLineup } from '../rollout/lineup.js';
 import { fixedPlan, planGroups, smallestShard, type GroupPlan } from '../rollout/plan.js';
@@ -19,6 +21,8 @@ import type { Endpoint } from './simulation/endpoint.js';
 import { FlightRecorder } from '../telemetry/recorder.js';
 import type { Delivery } from '../telemetry/records.js';
 import type { Parcel, ThreadConfig, Work } from './messages.js';
+import { cheaperPlacement, type PassCost } from './placement.js';
+import type { ThreadInference } from './thread-inference.js';
 
 /** A failed episode is tried once more on the same seed. */
 const ATTEMPTS = 2;
@@ -28,13 +32,15 @@ const MAX_OPEN_LINEUPS = 4;
 export interface ThreadContext {
   config: ThreadConfig;
   cursor: Cursor;
-  inference: InferenceClient;
+  inference: ThreadInference;
   deliver: (parcel: Parcel) => Promise<void>;
   onHungry: () => void;
 }
 
 /** What one thread holds for one job: its environments, warm between shards, and its policies. */
 export class ThreadJob {
+  /** True until it is given a task. */
+  unused = true;
   readonly #job: Assignment['job'];
   readonly #source: Promise<EnvSource>;
   readonly #lineups = new Map<string, Promise<LoadedLineup>>();
@@ -72,6 +78,10 @@ export class ThreadJob {
     return full ? this.#job.settings.priority : -Infinity;
   }
 
+  get sated(): boolean {
+    return this.#rollout?.sated ?? false;
+  }
+
   progress(): { ticket: number; episodes: number }[] {
     return this.#rollout?.openShards.map(({ shard, settled }) => ({ ticket: shard.ticket, episodes: settled })) ?? [];
   }
@@ -88,12 +98,20 @@ export class ThreadJob {
     return steps;
   }
 
+  /** Gets ready for the job's first shard. */
+  async warmUp(): Promise<void> {
+    await Promise.all([this.#source, this.context.inference.warmUp(this.#job)]);
+  }
+
   /** Finds out, before the first episode, whether the environment and the policies fit, and how to run them. */
   probe({ ticket, strikes }: Work): Promise<ProbeReport> {
+    const choosing = this.#choose();
     return this.#prepare(async (source) => {
       const { settings, policies } = this.#job;
-      const { inference } = this.context;
-      const load = (policy: PolicyRef, device: string): Promise<LoadedLineup> => this.#lineup(source, policy, device);
+      const choice = await choosing;
+      const inference = await this.context.inference.at(choice.placement);
+      const load = (policy: PolicyRef, device: string): Promise<LoadedLineup> =>
+        this.#lineup(source, policy, device, choice.placement);
       const { models, device, unfit } = await fitPolicies(policies, this.#job.device, load);
       const crash = strikes.find(({ episode }) => episode >= 0);
       const found = settings.simulation
@@ -102,12 +120,14 @@ export class ThreadJob {
           ? unprobed({ ...settings, source }, crash)
           : await probeEnv({ ...settings, source, inference, ticket });
       if (settings.stream) (await import('./stream-fit.js')).assertCanStream(source, found.isolation, settings);
+      const placement = choice.pass ? this.#cheaper(source, found, choice.pass) : choice.placement;
       return {
         ...found,
+        inference: placement,
         fingerprint: source.fingerprint,
         device,
         unfit,
-        smallestShard: smallestShard(this.#plan(source, found), found.cost),
+        smallestShard: smallestShard(this.#plan(source, { ...found, inference: placement }), found.cost),
         reproducible: found.reproducible && models.every(({ served }) => served.reproducible),
         notes: [
           ...found.notes,
@@ -124,12 +144,15 @@ export class ThreadJob {
   }
 
   check({ ticket }: Work): Promise<CheckReport> {
+    const choosing = this.#choose();
     return this.#prepare(async (source) => {
       const { settings, policies, device } = this.#job;
+      const { placement } = await choosing;
+      const inference = await this.context.inference.at(placement);
       const policy = policies.find(({ hash }) => hash !== 'random');
-      const lineup = policy && (await this.#lineup(source, policy, device));
+      const lineup = policy && (await this.#lineup(source, policy, device, placement));
       const { checkEnv } = await import('../rollout/check.js');
-      return checkEnv({ ...settings, source, inference: this.context.inference, ticket, lineup });
+      return checkEnv({ ...settings, source, inference, ticket, lineup });
     });
   }
 
@@ -137,14 +160,15 @@ export class ThreadJob {
     const probe = job.probe!;
     const { playing, film } = await this.#prepare(async (source) => {
       assertSameEnv(source, job);
-      const lineup = await this.#lineup(source, task.policy, job.device);
+      const lineup = await this.#lineup(source, task.policy, job.device, probe.inference);
+      const inference = await this.context.inference.at(probe.inference);
       const module = job.settings.record ? await import('../rollout/recording.js') : undefined;
       const film = isFilmed(job, this.context.config)
         ? new (await import('../rollout/film.js')).Film(source, job.settings.replay!.stepsPerFrame!)
         : undefined;
       if (this.#closed) throw new StepwellError('The job has ended.');
       const { seed, seeds, maxSteps } = job.settings;
-      const { config, inference, deliver, onHungry } = this.context;
+      const { config, deliver, onHungry } = this.context;
       const common = {
         source: film?.source ?? source,
         inference,
@@ -181,16 +205,17 @@ export class ThreadJob {
   async hold({ job, ticket }: Work, task: Task & { kind: 'lease' }): Promise<void> {
     const lease = await this.#prepare(async (source) => {
       assertSameEnv(source, job);
-      const { config, inference } = this.context;
+      const { config } = this.context;
+      const { cost, isolation, inference: placement } = job.probe!;
+      const inference = await this.context.inference.at(placement);
       const { settings, policies, device } = job;
       if (settings.simulation) {
         const { Endpoint } = await import('./simulation/endpoint.js');
-        const lineup = await this.#lineup(source, policies[0]!, device);
+        const lineup = await this.#lineup(source, policies[0]!, device, placement);
         const recorder = this.#recorder;
         return new Endpoint({ job, task, ticket, config, source: source as CallerSource, inference, recorder, lineup });
       }
       const { Lease } = await import('./lease.js');
-      const { cost, isolation } = job.probe!;
       return new Lease({
         ...{ task, ticket, source, isolation, inference, recorder: this.#recorder },
         ...{
@@ -201,7 +226,7 @@ export class ThreadJob {
         },
         scheduler: config.scheduler!,
         token: config.token,
-        plan: planGroups(source, cost, isolation, { slots: task.envs, envsPerHost: settings.envsPerHost }),
+        plan: planGroups(source, cost, isolation, { slots: task.envs, envsPerHost: settings.envsPerHost, placement }),
         loadLineup: (hash) =>
           loadLineup(inference, source, { ...policies[0]!, hash }, { ...settings, device, record: true }),
       });
@@ -225,6 +250,7 @@ export class ThreadJob {
   }
 
   async #prepare<T>(prepare: (source: EnvSource) => Promise<T>): Promise<T> {
+    this.unused = false;
     this.#preparing++;
     try {
       return await prepare(await this.#source);
@@ -233,25 +259,40 @@ export class ThreadJob {
     }
   }
 
-  #lineup(source: EnvSource, policy: PolicyRef, device: string): Promise<LoadedLineup> {
+  /** Begins at once, so that policies load while the environment starts. */
+  #choose(): ReturnType<ThreadInference['choose']> {
+    const choosing = this.context.inference.choose(this.#job);
+    // An environment that cannot start is the first thing to report.
+    choosing.catch(() => undefined);
+    return choosing;
+  }
+
+  #cheaper(source: EnvSource, found: EnvFindings, pass: PassCost): Placement {
+    const env = { ...found.cost, hosted: source.hosted, agents: source.agents.length };
+    const plan = this.#plan(source, { ...found, inference: 'shared' });
+    return cheaperPlacement({ pass, env, plan, threads: this.context.config.threads, cores: availableParallelism() });
+  }
+
+  #lineup(source: EnvSource, policy: PolicyRef, device: string, placement: Placement): Promise<LoadedLineup> {
+    const key = `${policy.hash} ${placement}`;
     const lineup =
-      this.#lineups.get(policy.hash) ??
-      loadLineup(this.context.inference, source, policy, { ...this.#job.settings, device });
-    this.#lineups.set(policy.hash, lineup);
+      this.#lineups.get(key) ??
+      this.context.inference
+        .at(placement)
+        .then((inference) => loadLineup(inference, source, policy, { ...this.#job.settings, device }));
+    this.#lineups.set(key, lineup);
     return lineup;
   }
 
-  #plan(source: EnvSource, { cost, isolation }: Pick<EnvFindings, 'cost' | 'isolation'>): GroupPlan {
-    const { numEnvs, envsPerHost, episodes, record, trace, stream } = this.#job.settings;
+  #plan(source: EnvSource, probe: Pick<ProbeReport, 'cost' | 'isolation' | 'inference'>): GroupPlan {
+    const { numEnvs, envsPerHost } = this.#job.settings;
     const { index, threads, oneAtATime } = this.context.config;
     if (oneAtATime) return fixedPlan(1, source.fixedSlots ?? 1, 1);
-    const slots = numEnvs && Math.max(1, Math.ceil((numEnvs - index) / threads));
-    const share = stream ? undefined : Math.ceil((episodes * this.#job.policies.length) / threads);
-    return planGroups(source, cost, isolation, {
-      slots,
+    return planGroups(source, probe.cost, probe.isolation, {
+      slots: numEnvs && Math.max(1, Math.ceil((numEnvs - index) / threads)),
       envsPerHost,
-      episodes: share,
-      plain: !record && trace !== 'all',
+      episodes: Math.ceil(totalEpisodesOf(this.#job) / threads) || undefined,
+      placement: probe.inference,
     });
   }
 }

@@ -3,9 +3,17 @@ import { openSync } from 'node:fs';
 import type { MessagePort } from 'node:worker_threads';
 import { Cursor } from '../core/cursor.js';
 import { errorToData } from '../core/errors.js';
-import { InferenceClient } from '../inference/client.js';
-import { REPORT_MS, type FromThread, type Parcel, type ThreadConfig, type ToThread, type Work } from './messages.js';
+import {
+  REPORT_MS,
+  type Appetite,
+  type FromThread,
+  type Parcel,
+  type ThreadConfig,
+  type ToThread,
+  type Work,
+} from './messages.js';
 import { printDirectly } from './printing.js';
+import { ThreadInference } from './thread-inference.js';
 import { ThreadJob } from './thread-job.js';
 
 export interface ThreadTask {
@@ -13,6 +21,8 @@ export interface ThreadTask {
   port: MessagePort;
   cursor: ArrayBufferLike;
 }
+
+const FULL: Appetite = { above: Infinity, sated: [] };
 
 export default function runThread(task: ThreadTask): Promise<void> {
   printDirectly();
@@ -22,22 +32,22 @@ export default function runThread(task: ThreadTask): Promise<void> {
 class Thread {
   readonly #jobs = new Map<string, ThreadJob>();
   readonly #deliveries = new Map<number, () => void>();
-  readonly #inference: InferenceClient;
+  readonly #inference: ThreadInference;
   readonly #cursor: Cursor;
   readonly #timer = setInterval(() => this.#report(), REPORT_MS);
   /** By environment, the last task that must have it to itself, and how many such tasks have not begun. */
   readonly #turns = new Map<string, Promise<void>>();
   #waiting = 0;
   #nextDelivery = 0;
-  #hungryAbove = Infinity;
+  #told = FULL;
 
   constructor(
     private readonly task: ThreadTask,
     private readonly stopped: () => void,
   ) {
     const { config, port, cursor } = task;
-    this.#inference = new InferenceClient({ token: config.token, servers: [] });
     this.#cursor = new Cursor(cursor, config.journal === undefined ? undefined : openSync(config.journal, 'w'));
+    this.#inference = new ThreadInference(config, this.#cursor, () => this.#send({ type: 'wantsServer' }));
     port.on('message', (message: ToThread) => void this.#receive(message));
     this.#checkHunger();
   }
@@ -45,8 +55,10 @@ class Thread {
   async #receive(message: ToThread): Promise<void> {
     switch (message.type) {
       case 'work':
-        this.#hungryAbove = Infinity;
+        this.#told = FULL;
         return this.#inTurn(message.work, () => this.#work(message.work));
+      case 'prepare':
+        return this.#prepare(message.work);
       case 'servers':
         return this.#inference.setServers(message.servers);
       case 'delivered':
@@ -80,10 +92,9 @@ class Thread {
     if (this.#turns.get(settings.env) === turn) this.#turns.delete(settings.env);
   }
 
-  async #work(work: Work): Promise<void> {
-    const { ticket, task, servers } = work;
+  #jobFor(work: Work): ThreadJob {
     const { key } = work.job;
-    this.#inference.setServers(servers);
+    this.#inference.setServers(work.servers);
     const job =
       this.#jobs.get(key) ??
       new ThreadJob(work, {
@@ -94,6 +105,23 @@ class Thread {
         onHungry: () => this.#checkHunger(),
       });
     this.#jobs.set(key, job);
+    return job;
+  }
+
+  /** What goes wrong here is the probe's to report, or a later task's. */
+  async #prepare(work: Work): Promise<void> {
+    const job = this.#jobFor(work);
+    try {
+      await job.warmUp();
+    } catch {
+      if (job.unused && this.#jobs.get(work.job.key) === job) await this.#drop(work.job.key);
+    }
+  }
+
+  async #work(work: Work): Promise<void> {
+    const { ticket, task } = work;
+    const { key } = work.job;
+    const job = this.#jobFor(work);
     try {
       if (work.check) this.#send({ type: 'checked', report: await job.check(work) });
       else if (task.kind === 'probe') this.#send({ type: 'probed', ticket, report: await job.probe(work) });
@@ -116,9 +144,10 @@ class Thread {
   #checkHunger(): void {
     let above = this.#waiting > 0 ? Infinity : -Infinity;
     for (const job of this.#jobs.values()) above = Math.max(above, job.backlogRank);
-    if (above >= this.#hungryAbove) return;
-    this.#hungryAbove = above;
-    this.#send({ type: 'hungry', above });
+    const sated = [...this.#jobs].flatMap(([key, job]) => (job.sated ? key : []));
+    if (above > this.#told.above || (above === this.#told.above && sated.length >= this.#told.sated.length)) return;
+    this.#told = { above, sated };
+    this.#send({ type: 'hungry', ...this.#told });
   }
 
   #deliver(jobKey: string, parcel: Parcel): Promise<void> {

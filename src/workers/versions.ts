@@ -2,13 +2,16 @@ import { isDeepStrictEqual } from 'node:util';
 import { InputError } from '../core/errors.js';
 import type { Inference, Request, ServedPolicy } from '../core/inference.js';
 import { Pending } from '../core/promises.js';
-import type { InferenceClient } from '../inference/client.js';
 import type { PolicyDescription } from '../policy/model.js';
 import type { Player } from '../rollout/cast.js';
 
 type Served = ServedPolicy<PolicyDescription>;
 
-export type VersionedInference = Pick<InferenceClient, 'load' | 'request' | 'unload'>;
+export interface VersionedInference extends Inference<PolicyDescription> {
+  /** `like` names a loaded policy with the same graph and other weights. */
+  load(hash: string, device: string, like?: string): Promise<Served>;
+  unload(hash: string, device: string): void;
+}
 
 /** Swaps the policy under running episodes, which keep their frames and recurrent state. */
 export class LiveVersions implements Inference<PolicyDescription> {
@@ -32,7 +35,11 @@ export class LiveVersions implements Inference<PolicyDescription> {
 
   request(...args: Parameters<VersionedInference['request']>): Request {
     const request = this.inference.request(...args);
-    return { inputs: request.inputs, send: () => this.#out.add(request.send()) };
+    const send: Request['send'] = () => {
+      const reply = request.send();
+      return reply instanceof Promise ? this.#out.add(reply) : reply;
+    };
+    return { inputs: request.inputs, send };
   }
 
   /** @throws InputError when it cannot be loaded, or is not read and fed as the current version is. */

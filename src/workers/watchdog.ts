@@ -3,6 +3,8 @@ import { ticksFor } from '../core/ticks.js';
 
 /** Between calls into an environment a thread may be collecting garbage, so no deadline is shorter than this there. */
 const LEAST_OUTSIDE_MS = 2000;
+/** As long as a server gives a pass. */
+const RUNTIME_MS = 300_000;
 
 type Timeouts = Record<Phase, number>;
 
@@ -14,7 +16,10 @@ export class Watchdog {
   #ticks = 0;
   #sinceMs = 0;
 
-  constructor(private readonly cursor: Cursor) {}
+  constructor(
+    private readonly cursor: Cursor,
+    private readonly runtimeMs = RUNTIME_MS,
+  ) {}
 
   watch(ticket: number, timeoutsMs: Timeouts): void {
     this.#timeouts.set(ticket, (this.#latest = timeoutsMs));
@@ -34,18 +39,21 @@ export class Watchdog {
     return this.cursor.read().calls === this.#calls ? performance.now() - this.#sinceMs : 0;
   }
 
-  /** Returns the call that is overdue, if there is one. */
+  /** Returns the call that is overdue, if there is one. Unless that is in ONNX Runtime, the thread may then be ended. */
   tick(): { position: Position; timeoutMs: number } | undefined {
     const position = this.cursor.read();
     this.#ticks = position.calls === this.#calls ? this.#ticks + 1 : 0;
     if (position.calls !== this.#calls) this.#sinceMs = performance.now();
     this.#calls = position.calls;
+    if (position.inRuntime) {
+      return this.#ticks >= ticksFor(this.runtimeMs) ? { position, timeoutMs: this.runtimeMs } : undefined;
+    }
     const closing = position.inside && position.ticket === CLOSING;
     const timeoutMs = closing
       ? CLOSE_TIMEOUT_MS
       : (this.#timeouts.get(position.ticket) ?? this.#latest)?.[position.phase];
     if (timeoutMs === undefined) return undefined;
     const allowedMs = position.inside ? timeoutMs : Math.max(timeoutMs, LEAST_OUTSIDE_MS);
-    return this.#ticks >= ticksFor(allowedMs) ? { position, timeoutMs } : undefined;
+    return this.#ticks >= ticksFor(allowedMs) && this.cursor.bar() ? { position, timeoutMs } : undefined;
   }
 }

@@ -18,13 +18,14 @@ const SUSPECT_EMPTY_TAKES = 5;
 
 export interface WorkerOptions extends Pick<
   ThreadConfig,
-  'threads' | 'token' | 'envRoot' | 'confined' | 'local' | 'scheduler' | 'host'
+  'threads' | 'token' | 'envRoot' | 'confined' | 'local' | 'scheduler' | 'host' | 'scratchDir' | 'store'
 > {
   api: WorkerApi;
   tasks: TaskSource;
   /** The cluster whose queue that is. */
   clusterId?: string;
-  scratchDir: string;
+  /** Given where the worker came with an inference server. It is called whenever a thread needs that one. */
+  startServer?: () => void;
   /** From `forkPool`, if that was called ahead. */
   poolProcess?: Child;
   log: Log;
@@ -56,17 +57,29 @@ export class Worker {
   readonly #drain = new AbortController();
   #servers = '';
   #waitingRank = -Infinity;
+  #waitingJob: string | undefined;
   #emptyTakes = 0;
   #troubled = false;
 
   constructor(private readonly options: WorkerOptions) {
-    const { threads, token, envRoot, confined, local, scheduler, host, scratchDir, log } = options;
+    const { threads, token, envRoot, confined, local, scheduler, host, scratchDir, store, startServer, log } = options;
     this.#supervisor = new Supervisor(
-      { threads, token, envRoot, confined, local, scheduler, host },
-      scratchDir,
+      {
+        threads,
+        token,
+        envRoot,
+        confined,
+        local,
+        scheduler,
+        host,
+        scratchDir,
+        store,
+        ownServer: startServer !== undefined,
+      },
       {
         output: options.onOutput,
         hungry: () => this.#events.emit('hungry'),
+        wantsServer: () => startServer?.(),
         stepped: (key, steps) => {
           const job = this.#jobs.get(key);
           if (job) job.steps += steps;
@@ -117,7 +130,7 @@ export class Worker {
   async #takeTask(): Promise<void> {
     const { api, tasks, vet, log } = this.options;
     const { signal } = this.#drain;
-    while (!this.#supervisor.wants(this.#waitingRank)) await once(this.#events, 'hungry', { signal });
+    while (!this.#supervisor.wants(this.#waitingRank, this.#waitingJob)) await once(this.#events, 'hungry', { signal });
     const task = await tasks.take(signal);
     const waiting = !task && this.#waitingRank > -Infinity && !signal.aborted;
     this.#emptyTakes = waiting ? this.#emptyTakes + 1 : 0;
@@ -127,6 +140,7 @@ export class Worker {
     if (!assignment || signal.aborted) return;
     const { key, settings } = assignment.job;
     this.#waitingRank = assignment.waitingRank ?? -Infinity;
+    this.#waitingJob = assignment.waitingJob;
     try {
       vet?.(settings.env);
     } catch (error) {
@@ -142,7 +156,7 @@ export class Worker {
     const tasks = held.map(({ task, episodesDone }) => ({ id: task.id, episodes: episodesDone }));
     const jobs = [...this.#jobs].map(([key, { steps }]) => ({ key, steps }));
     for (const job of this.#jobs.values()) job.steps = 0;
-    const { clusterId, ended, directives, servers, waitingRank } = await api.heartbeat({
+    const { clusterId, ended, directives, servers, waitingRank, waitingJob } = await api.heartbeat({
       workerId: this.id,
       threads,
       tasks,
@@ -158,6 +172,7 @@ export class Worker {
     this.#troubled = false;
     this.options.onAlive?.();
     this.#waitingRank = waitingRank ?? -Infinity;
+    this.#waitingJob = waitingJob;
     this.#events.emit('hungry');
     for (const key of ended) {
       this.#supervisor.dropJob(key);
