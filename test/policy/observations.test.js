@@ -79,6 +79,21 @@ test('frames are stacked on other axes, and then put channels first', async () =
   assert.deepEqual(second, range(24));
 });
 
+test('bytes are reordered as floats are', async () => {
+  const frames = [range(27), range(27, 200), range(27, 100)];
+  const stack = { depth: 3, axis: 'last', padding: 'zeros' };
+  for (const [shape, settings] of [
+    [[3, 3, 3], { transpose: [2, 0, 1] }],
+    [[3, 3, 9], { stack }],
+    [[9, 3, 3], { stack, transpose: [2, 0, 1] }],
+  ]) {
+    assert.deepEqual(
+      await seen(shape, pixels([3, 3, 3]), { ...settings, divide: 1 }, ...frames),
+      await seen(shape, box([3, 3, 3]), settings, ...frames),
+    );
+  }
+});
+
 test('statistics as long as a frame apply before stacking, and longer ones after', async () => {
   const stack = { depth: 2, axis: 'last', padding: 'zeros' };
   assert.deepEqual(await seen([4], box([2]), { stack, normalize: { mean: [1, 2], std: 1 } }, [5, 5]), [[0, 0, 4, 3]]);
