@@ -118,10 +118,12 @@ class PolicyActor implements Actor {
   act(list: SlotList, outputs: readonly Tensor[], firstRow: number): void {
     if (this.decisions) {
       const { logProbability, value } = this.decisions;
-      const values = this.#valueOutput < 0 ? undefined : (outputs[this.#valueOutput]!.data as NumberArray);
-      for (let i = 0; i < list.count; i++) {
-        logProbability[list.slots[i]!] = 0;
-        value[list.slots[i]!] = values?.[firstRow + i] ?? NaN;
+      const { slots, count } = list;
+      if (list.consecutive) logProbability.fill(0, slots[0], slots[0]! + count);
+      else for (let i = 0; i < count; i++) logProbability[slots[i]!] = 0;
+      if (this.#valueOutput >= 0) {
+        const values = outputs[this.#valueOutput]!.data as NumberArray;
+        for (let i = 0; i < count; i++) value[slots[i]!] = values[firstRow + i]!;
       }
     }
     const mask = this.#masks.of(list);
@@ -135,5 +137,5 @@ function decisionsFor({ action, slots }: AgentColumns): Decisions {
     const { field } = column;
     return isBox(field) ? { field, dtype: 'float32', data: new Float32Array(slots * field.size) } : column;
   });
-  return { sampled, logProbability: new Float64Array(slots), value: new Float64Array(slots) };
+  return { sampled, logProbability: new Float64Array(slots), value: new Float64Array(slots).fill(NaN) };
 }

@@ -7,6 +7,7 @@ import type { ContinuousHead, DiscreteHead, Head } from './heads.js';
 import { limitsOf, startsOf } from './limits.js';
 import { EMPTY_MASK } from './masks.js';
 import { normalLogDensity, type Noise } from './noise.js';
+import { logOf, weightOf } from './softmax-math.js';
 
 export interface Chooser {
   /** `mask` is laid out by slot, as `Masks` gives it. */
@@ -88,40 +89,67 @@ class Ready extends Discrete {
 }
 
 class Categorical extends Discrete {
-  /** One choice's scores as logits, with -Infinity where the mask forbids; then their weights. */
+  /** One choice's scores as logits, with -Infinity where the mask forbids. */
   readonly #scores = new Float64Array(this.choices.reduce((most, options) => Math.max(most, options), 0));
+  readonly #weights = new Float64Array(this.#scores.length);
 
   override choose(list: SlotList, outputs: readonly Tensor[], firstRow: number, mask: NumberArray | undefined): void {
-    const { head, choices, context } = this;
-    const { logProbability } = context;
-    const weighed = head.sample || logProbability !== undefined;
+    const { head, choices } = this;
+    const weighed = head.sample || this.context.logProbability !== undefined;
     const plain = choices.length === 1 && !mask && !head.scoredBits && (!weighed || head.kind === 'logits');
     if (!plain) return super.choose(list, outputs, firstRow, mask);
 
-    const { slots, count } = list;
     const values = outputs[this.output]!.data as NumberArray;
-    const action = context.action.data;
-    const options = choices[0]!;
+    const first = firstRow * head.span.stride + head.span.offset;
+    if (choices[0] === 2) this.#chooseOfTwo(list, values, first);
+    else this.#chooseOfMany(list, values, first, weighed);
+  }
+
+  /** The better of two is a coin toss to a branch predictor, so this never branches on it. */
+  #chooseOfTwo({ slots, count }: SlotList, values: NumberArray, first: number): void {
+    const { noise, logProbability } = this.context;
+    const action = this.context.action.data;
+    const { sample } = this.head;
+    const { stride } = this.head.span;
     const start = this.starts[0]!;
-    const { offset, stride } = head.span;
-    for (let i = 0, at = firstRow * stride + offset; i < count; i++, at += stride) {
+    for (let i = 0, at = first; i < count; i++, at += stride) {
+      const slot = slots[i]!;
+      const lead = values[at + 1]! - values[at]!;
+      // NaN and infinities are for the careful path to sort out.
+      if (lead - lead !== 0) {
+        this.chooseRow(slot, values, at, undefined);
+        continue;
+      }
+      const best = +(lead > 0);
+      let chosen = best;
+      if (sample || logProbability) {
+        const gap = Math.abs(lead);
+        const lesser = weightOf(gap);
+        if (sample) chosen = +(noise.uniform(slot) * (1 + lesser) >= best * lesser + (1 - best));
+        if (logProbability) logProbability[slot]! -= (chosen ^ best) * gap + logOf(1 + lesser);
+      }
+      action[slot] = chosen + start;
+    }
+  }
+
+  #chooseOfMany({ slots, count }: SlotList, values: NumberArray, first: number, weighed: boolean): void {
+    const action = this.context.action.data;
+    const options = this.choices[0]!;
+    const start = this.starts[0]!;
+    const { stride } = this.head.span;
+    for (let i = 0, at = first; i < count; i++, at += stride) {
+      const slot = slots[i]!;
       let best = 0;
       let top = values[at]!;
-      let total = top;
       for (let option = 1; option < options; option++) {
         const value = values[at + option]!;
-        total += value;
-        // The better of two is a coin toss to a branch predictor; among many, a new best is rare.
-        if (options === 2) best = +(value > top);
-        else if (value > top) {
-          top = value;
-          best = option;
-        }
+        if (value <= top) continue;
+        // A NaN stays on top once it is there.
+        top = Math.max(top, value);
+        best = option;
       }
-      action[slots[i]!] = best + start;
-      // A sum that is not finite shows NaN or an infinity, which the careful path sorts out.
-      if (total - total !== 0) this.chooseRow(slots[i]!, values, at, undefined);
-      else if (weighed) action[slots[i]!] = this.#weigh(slots[i]!, values, at, options, best) + start;
+      if (top - top !== 0) this.chooseRow(slot, values, at, undefined);
+      else action[slot] = (weighed ? this.#weigh(slot, values, at, options, best) : best) + start;
     }
   }
 
@@ -158,12 +186,10 @@ class Categorical extends Discrete {
   /** Draws an option, or keeps `best`, and records its log-probability. */
   #weigh(slot: number, logits: NumberArray, at: number, options: number, best: number): number {
     const { noise, logProbability } = this.context;
-    const weights = this.#scores;
+    const weights = this.#weights;
     const top = logits[at + best]!;
     let total = 0;
-    for (let option = 0; option < options; option++) {
-      total += weights[option] = option === best ? 1 : Math.exp(logits[at + option]! - top);
-    }
+    for (let option = 0; option < options; option++) total += weights[option] = weightOf(top - logits[at + option]!);
     let chosen = best;
     if (this.head.sample) {
       let left = noise.uniform(slot) * total;
@@ -173,7 +199,7 @@ class Categorical extends Discrete {
       }
     }
     if (logProbability)
-      logProbability[slot]! += this.head.kind === 'qValues' ? NaN : Math.log(weights[chosen]! / total);
+      logProbability[slot]! -= this.head.kind === 'qValues' ? NaN : top - logits[at + chosen]! + logOf(total);
     return chosen;
   }
 }

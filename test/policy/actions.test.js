@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { sizeOf } from '../../dist/core/tensors.js';
+import { logOf, weightOf } from '../../dist/policy/softmax-math.js';
 import { graph, integers, mlp, node, tensor, value } from '../support/onnx.js';
 import { endingIn, identity, splitInto } from './graphs.js';
 import { box, discrete, modelOf, playerOf, refusal, sidecarsIn } from './serve.js';
@@ -76,6 +77,37 @@ test('a greedy action has the same log-probability on the fast path as under a m
     assert.deepEqual(fast, careful);
     near(fast.logProbability[4], Math.log(0.5));
   }
+});
+
+test('the fast paths sample, and fail, as the path under a mask does', async () => {
+  for (const options of [2, 5]) {
+    const rows = Array.from({ length: 600 }, (_, row) =>
+      Array.from({ length: options }, (_, at) => (row % 30) * Math.sin(row * (at + 1))),
+    );
+    [NaN, Infinity].forEach((bad, kind) => rows[0].forEach((_, at) => (rows[kind * options + at][at] = bad)));
+    const [fast, careful] = await Promise.all(
+      [undefined, new Uint8Array(rows.length * options).fill(1)].map(async (mask) => {
+        const settings = { ...sampling, slots: rows.length };
+        const { step, agent, actor, failures } = await playing(
+          identity([options], 'logits'),
+          discrete(options),
+          settings,
+        );
+        agent.mask = mask;
+        return { actions: await step(...rows), logProbability: [...actor.decisions.logProbability], failures };
+      }),
+    );
+    assert.deepEqual(fast, careful);
+    assert.equal(fast.failures.size, 2 * options);
+  }
+});
+
+test("the softmax's own exp and log agree with Math's", () => {
+  for (let x = 0; x < 30; x += 0.00137) {
+    near(weightOf(x) / Math.exp(-x), 1, 1e-15);
+    near(logOf(1 + x), Math.log(1 + x), 1e-15);
+  }
+  assert.deepEqual([weightOf(0), weightOf(Infinity), logOf(1)], [1, 0, 0]);
 });
 
 test('a ready action that may or may not include the start is refused', async () => {
