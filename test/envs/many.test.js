@@ -16,6 +16,41 @@ async function scripted(t, [first, ...results], more = {}) {
   return { ...group, received, column: (name) => group.state.agents.map((agent) => agent[name][0]) };
 }
 
+test("results are read by name, in any order and from a class's getters too", async (t) => {
+  class Rewards {
+    get c() {
+      return 7;
+    }
+  }
+  class Infos {
+    get a() {
+      return { action_mask: [1, 0, 0, 0, 0, 0, 0, 0, 0] };
+    }
+  }
+  const { state, step, column, observation } = await scripted(t, [
+    { observations: { a: [0] } },
+    { observations: { c: [3], a: [1], b: [2] }, rewards: { b: 5, a: 4, c: 6 } },
+    { observations: { a: [8] }, rewards: new Rewards(), infos: new Infos() },
+  ]);
+  step();
+  assert.deepEqual(
+    [[0, 1, 2].flatMap((agent) => observation(0, agent)), column('reward')],
+    [
+      [1, 2, 3],
+      [4, 5, 6],
+    ],
+  );
+  step();
+  assert.deepEqual(
+    [column('acting'), column('reward')],
+    [
+      [1, 0, 0],
+      [0, 0, 7],
+    ],
+  );
+  assert.deepEqual([...state.agents[0].mask], new Infos().a.action_mask);
+});
+
 test('agents join, take turns, are rewarded while they wait, and end at different times', async (t) => {
   const { state, step, reset, column, received, observation } = await scripted(t, [
     { observations: { a: [0] } },

@@ -1,6 +1,5 @@
-import { didYouMean } from '../../core/suggest.js';
 import { TERMINATED, TRUNCATED, type GroupState } from '../group-state.js';
-import { show } from '../show.js';
+import { ByAgent } from './by-agent.js';
 import { Breach } from './faults.js';
 import {
   addMetrics,
@@ -16,8 +15,8 @@ import {
 } from './results.js';
 import { isRecord, readerOf, writerOf } from './values.js';
 
-type ByAgent = Readonly<Record<string, unknown>>;
-const NONE: ByAgent = Object.freeze(Object.create(null) as ByAgent);
+type Infos = Readonly<Record<string, unknown>>;
+const NO_INFOS: Infos = Object.freeze({});
 /** What is surely meant as a mask, however it is spelt. */
 const MASK_KEY = /^action[ _-]?masks?$/i;
 
@@ -28,13 +27,22 @@ const MASK_KEY = /^action[ _-]?masks?$/i;
 export class AgentResults {
   readonly #agents;
   readonly #names;
+  /** The parts of the result that is being accepted. */
+  readonly #given;
 
   /** `listedIn` is where a user has named the agents. */
   constructor(
     private readonly state: GroupState,
-    private readonly listedIn: string,
+    listedIn: string,
   ) {
     this.#names = new Set(state.agents.map(({ spec }) => spec.name));
+    const part = (what: string): ByAgent => new ByAgent([...this.#names], what, listedIn);
+    this.#given = {
+      observations: part('observations'),
+      rewards: part('rewards'),
+      terminations: part('terminations'),
+      truncations: part('truncations'),
+    };
     this.#agents = state.agents.map((columns) => {
       const { name, observationSpace, actionSpace } = columns.spec;
       return {
@@ -77,14 +85,10 @@ export class AgentResults {
     const result = resultOf(given, 'reset', 'observations', 'observations, infos');
     for (const { columns, joined } of this.#agents)
       joined[slot] = columns.terminated[slot] = columns.truncated[slot] = 0;
-    this.#accept(
-      slot,
-      this.#byAgent(result.observations, 'observations'),
-      NONE,
-      NONE,
-      NONE,
-      infoOf(result.infos) ?? NONE,
-    );
+    const { observations, rewards, terminations, truncations } = this.#given;
+    observations.read(result.observations);
+    for (const part of [rewards, terminations, truncations]) part.clear();
+    this.#accept(slot, infoOf(result.infos) ?? NO_INFOS);
     if (!this.#agents.some(({ joined }) => joined[slot])) throw new Breach('reset gave no agent an observation');
   }
 
@@ -92,15 +96,15 @@ export class AgentResults {
     const { state } = this;
     const result = resultOf(given, 'step', 'observations', 'observations, rewards, terminations, truncations, infos');
     if (result.terminations === undefined) requireEnding(result, 'terminations', 'truncations');
-    const infos = infoOf(result.infos) ?? NONE;
-    state.ended[slot] = this.#accept(
-      slot,
-      this.#byAgent(result.observations, 'observations'),
-      this.#byAgent(result.rewards, 'rewards'),
-      this.#byAgent(result.terminations ?? NONE, 'terminations'),
-      this.#byAgent(result.truncations ?? NONE, 'truncations'),
-      infos,
-    );
+    const infos = infoOf(result.infos) ?? NO_INFOS;
+    const { observations, rewards, terminations, truncations } = this.#given;
+    observations.read(result.observations);
+    rewards.read(result.rewards);
+    if (result.terminations === undefined || result.terminations === null) terminations.clear();
+    else terminations.read(result.terminations);
+    if (result.truncations === undefined || result.truncations === null) truncations.clear();
+    else truncations.read(result.truncations);
+    state.ended[slot] = this.#accept(slot, infos);
     noteParts(state, slot, infos);
     if (!isLastStep(state, slot)) return;
     addMetrics(state, slot, infos);
@@ -108,30 +112,25 @@ export class AgentResults {
   }
 
   /** Returns how the episode ended, if it did: as the agents that ended last did. */
-  #accept(
-    slot: number,
-    observations: ByAgent,
-    rewards: ByAgent,
-    terminations: ByAgent,
-    truncations: ByAgent,
-    infos: ByAgent,
-  ): number {
-    this.#checkMaskPlaces(infos);
+  #accept(slot: number, infos: Infos): number {
+    const { observations, rewards, terminations, truncations } = this.#given;
+    const hasAgentInfos = this.#checkInfos(infos);
     let endings = 0;
     let anyActing = false;
     let waiting: string | undefined;
-    for (const agent of this.#agents) {
+    for (let index = 0; index < this.#agents.length; index++) {
+      const agent = this.#agents[index]!;
       const { name, columns, joined } = agent;
-      const observation = observations[name];
-      const reward = rewards[name];
-      const ending = endingOf(terminations[name], truncations[name]);
+      const observation = observations.values[index];
+      const reward = rewards.values[index];
+      const ending = endingOf(terminations.values[index], truncations.values[index]);
       columns.reward[slot] = reward === undefined ? 0 : rewardOf(reward, agent.rewardName);
       columns.acting[slot] = 0;
       if (columns.terminated[slot] || columns.truncated[slot]) {
         if (observation === undefined || ending) continue;
         throw new Breach(`${name} has an observation after it ended: give an agent that comes back a name of its own`);
       }
-      const info = infoOf(infos[name]);
+      const info = hasAgentInfos ? infoOf(infos[name]) : undefined;
       if (observation !== undefined) {
         joined[slot] = 1;
         agent.writeObservation(observation, slot);
@@ -156,11 +155,16 @@ export class AgentResults {
     );
   }
 
-  /** `infos` may hold anything, so a mask in the wrong place would be passed over, and an illegal action chosen. */
-  #checkMaskPlaces(infos: ByAgent): void {
+  /**
+   * `infos` may hold anything, so a mask in the wrong place would be passed over, and an illegal action chosen. Returns
+   * false when it surely has nothing by an agent's name.
+   */
+  #checkInfos(infos: Infos): boolean {
+    let hasAgents = infos.constructor !== Object;
     for (const key in infos) {
       const info = infos[key];
       const isAgent = this.#names.has(key);
+      hasAgents ||= isAgent;
       if (isAgent && isRecord(info) && maskIn(info) !== undefined) continue;
       const inner = isRecord(info) && Object.keys(info).find((name) => MASK_KEY.test(name) && info[name] !== null);
       if (!inner && (isAgent || info === null || !MASK_KEY.test(key))) continue;
@@ -171,14 +175,6 @@ export class AgentResults {
           `and the agents are ${names.join(', ')}`,
       );
     }
-  }
-
-  #byAgent(value: unknown, what: string): ByAgent {
-    if (!isRecord(value)) throw new Breach(`${what} must be an object by agent name, but is ${show(value)}`);
-    for (const name in value) {
-      if (this.#names.has(name)) continue;
-      throw new Breach(`${what} has "${name}", which is not in ${this.listedIn}.${didYouMean(name, [...this.#names])}`);
-    }
-    return value;
+    return hasAgents;
   }
 }

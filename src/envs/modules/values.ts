@@ -55,7 +55,7 @@ class Cells {
   }
 
   /** Whether the list's type guarantees that its values fit. */
-  #trusts(list: ArrayLike<unknown>): list is ArrayLike<number> & Pick<Float64Array, 'subarray'> {
+  trusts(list: ArrayLike<unknown>): list is ArrayLike<number> & Pick<Float64Array, 'subarray'> {
     const { field, dtype } = this.column;
     if (this.#range || field.dtype !== dtype) return false;
     return list instanceof this.#data.constructor || (dtype === 'uint8' && list instanceof Uint8ClampedArray);
@@ -63,7 +63,7 @@ class Cells {
 
   /** Copies `count` values, from `list[from]` on, to the column from `at`. */
   copy(list: ArrayLike<unknown>, from: number, count: number, at: number): void {
-    if (count >= BULK_COPY && this.#trusts(list)) {
+    if (count >= BULK_COPY && this.trusts(list)) {
       this.#data.set(count === list.length ? list : list.subarray(from, from + count), at);
       return;
     }
@@ -126,7 +126,14 @@ function slotWriter(cells: Cells): Writer {
       `${axis > 0 ? 'a row of ' : ''}${cells.name} ${came}, but its space, ${describeSpace(space)}, needs ${needed}`,
     );
   };
-  return (value, slot) => write(value, 0, slot * size);
+  const { data } = cells.column;
+  const Exact = size >= BULK_COPY && cells.trusts(data) ? data.constructor : undefined;
+  return (value, slot) => {
+    // The usual observation is an array of the column's own type, which needs none of the questions above.
+    if (Exact && value instanceof Exact && (value as typeof data).length === size)
+      data.set(value as typeof data, slot * size);
+    else write(value, 0, slot * size);
+  };
 }
 
 function columnAt(columns: readonly Column[], path: readonly string[]): Column {
