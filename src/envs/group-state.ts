@@ -48,6 +48,9 @@ export class GroupState {
   clock: { startMs: Float64Array; endMs: Float64Array } | undefined;
   /** The milliseconds that the parts of each slot's last step took. Slots that move as one have them in the first. */
   parts: (Readonly<Record<string, number>> | undefined)[] | undefined;
+  /** `ended` as Buffers, whose searches and comparisons are many times faster than a typed array's. */
+  readonly #endings: Buffer;
+  readonly #noEndings: Buffer;
 
   /** The loop truncates an episode after `maxSteps` steps. */
   constructor(
@@ -61,9 +64,20 @@ export class GroupState {
     this.step = new Int32Array(slots);
     this.agents = agents.map((agent) => new AgentColumns(agent, slots));
     this.ended = new Uint8Array(slots);
+    this.#endings = Buffer.from(this.ended.buffer);
+    this.#noEndings = Buffer.alloc(slots);
     this.faults = Array<Fault | undefined>(slots).fill(undefined);
     this.metrics = Array<Record<string, number> | undefined>(slots).fill(undefined);
     this.score = new Float64Array(slots).fill(NaN);
+  }
+
+  get anyEnded(): boolean {
+    return !this.#endings.equals(this.#noEndings);
+  }
+
+  /** The first slot from `start` on whose episode has failed, or -1. */
+  findFailed(start = 0): number {
+    return this.#endings.indexOf(FAILED, start);
   }
 
   timeParts(slot: number, ms: Readonly<Record<string, number>>): void {

@@ -2,7 +2,9 @@
 import type { AgentColumns, SlotList } from '../core/columns.js';
 import { TERMINATED, TRUNCATED } from '../envs/group-state.js';
 import type { OpenShard } from './backlog.js';
+import type { Member } from './cast.js';
 import type { GroupView, Output } from './group.js';
+import { RecentSteps } from './recent-steps.js';
 import type { SpillFile } from './spill.js';
 import { Trail, type PagePool } from './trails.js';
 
@@ -31,14 +33,14 @@ export class GroupRecording implements Output {
     return this.keeper.ready();
   }
 
+  began(): void {
+    for (const track of this.#tracks) track.recent?.begin(this.group.fresh);
+  }
+
   acted(): void {
     for (const { teams } of this.group.casts.values()) {
       for (const { members } of teams) {
-        for (const member of members) {
-          const track = this.#byAgent.get(member.agent)!;
-          track.addRows(member.acting);
-          track.pool.columns.put(member, track.row);
-        }
+        for (const member of members) this.#byAgent.get(member.agent)!.add(member);
       }
     }
   }
@@ -46,6 +48,7 @@ export class GroupRecording implements Output {
   stepped(): void {
     const { state, running, shardOf, castOf } = this.group;
     for (const track of this.#tracks) track.addRewards(running);
+    if (!state.anyEnded) return;
     for (let index = 0; index < running.count; index++) {
       const slot = running.slots[index]!;
       if (!state.ended[slot] || state.faults[slot]) continue;
@@ -62,6 +65,8 @@ export class GroupRecording implements Output {
 
 /** One agent's unfinished trails, by slot. */
 class Track {
+  /** Where that pays, rows wait here before they join their trails. */
+  readonly recent: RecentSteps | undefined;
   /** The pool's row that was written last, or 0 before the first. */
   readonly row: Int32Array;
   /** The rows left in its page. */
@@ -76,13 +81,17 @@ class Track {
     private readonly group: GroupView,
     private readonly keeper: TrailKeeper,
   ) {
+    this.recent = !keeper.multiAgent && RecentSteps.paysFor(agent, pool) ? new RecentSteps(agent, pool) : undefined;
     this.row = new Int32Array(agent.slots);
     this.#room = new Int32Array(agent.slots);
     this.#early = new Float64Array(agent.slots);
     this.#trails = Array<undefined>(agent.slots).fill(undefined);
   }
 
-  addRows({ slots, count }: SlotList): void {
+  /** Adds a row in each slot in which the agent acts. */
+  add(member: Member): void {
+    if (this.recent) return this.recent.put(member);
+    const { slots, count } = member.acting;
     const { step, reward } = this.pool;
     const steps = this.group.state.step;
     const early = this.#early;
@@ -96,10 +105,18 @@ class Track {
       reward[row] = early[slot]!;
       early[slot] = 0;
     }
+    this.pool.columns.put(member, this.row);
   }
 
   /** In a game of turns, what an agent earns while it waits is the answer to its last action. */
   addRewards({ slots, count }: SlotList): void {
+    const { recent } = this;
+    if (recent) {
+      recent.putRewards();
+      if (!recent.full) return;
+      for (let index = 0; index < count; index++) this.#moveRecent(recent, slots[index]!);
+      return recent.clear();
+    }
     const { reward } = this.pool;
     const earned = this.agent.reward;
     const { multiAgent } = this.keeper;
@@ -115,6 +132,7 @@ class Track {
   /** An agent that ended before its episode still has its final observation in its columns. */
   complete(slot: number, opponent: string | undefined): Trail | undefined {
     const { agent } = this;
+    if (this.recent) this.#moveRecent(this.recent, slot);
     const trail = this.#trails[slot];
     if (trail) {
       this.pool.columns.putObservation(agent, slot, this.#nextRow(slot));
@@ -132,19 +150,31 @@ class Track {
     this.#clear(slot);
   }
 
-  #nextRow(slot: number): number {
-    if (this.#room[slot] === 0) return this.#turnPage(slot);
+  #moveRecent(recent: RecentSteps, slot: number): void {
+    for (let left = recent.rowsOf(slot); left > 0;) {
+      const row = this.#nextRow(slot, left);
+      const more = Math.min(left - 1, this.#room[slot]!);
+      recent.move(slot, 1 + more, row);
+      this.#room[slot]! -= more;
+      this.row[slot]! += more;
+      left -= 1 + more;
+    }
+  }
+
+  /** The row is that of the step `stepsAgo` before the slot's next. */
+  #nextRow(slot: number, stepsAgo = 0): number {
+    if (this.#room[slot] === 0) return this.#turnPage(slot, stepsAgo);
     this.#room[slot]!--;
     return ++this.row[slot]!;
   }
 
-  #turnPage(slot: number): number {
+  #turnPage(slot: number, stepsAgo: number): number {
     const open = this.group.shardOf[slot];
     // An agent is still listed as acting in a slot whose episode its policy has just failed.
     if (!open) return 0;
     const { pageRows, step } = this.pool;
     const row = this.pool.extend((this.#trails[slot] ??= new Trail(this.keeper.spillOf(open))));
-    const first = this.group.state.step[slot]!;
+    const first = this.group.state.step[slot]! - stepsAgo;
     for (let at = 0; at < pageRows; at++) step[row + at] = first + at;
     this.#room[slot] = pageRows - 1;
     return (this.row[slot] = row);

@@ -56,7 +56,7 @@ type Copy = (list: SlotList, rows: Int32Array | number) => void;
  */
 export class StepColumns {
   readonly columns: readonly StepColumn[];
-  readonly #mask = { copied: true };
+  #mask = { copied: true };
   readonly #copies = new WeakMap<Member, { copies: Copy[]; rows: Int32Array }>();
 
   /** `arrays`, one for each column of `layout` and of its `storage`, stand in for new ones. */
@@ -67,10 +67,18 @@ export class StepColumns {
     }));
   }
 
-  /** Saves copying masks until the environment gives one. Call it first, and only if nothing else writes to the arrays. */
-  presumeNoMask(): void {
+  /** False for as long as every mask here is all true, as `presumeNoMask` left it. */
+  get hasMasks(): boolean {
+    return this.#mask.copied;
+  }
+
+  /**
+   * Saves copying masks until the environment gives one. Call it first, and only if nothing else writes to the arrays.
+   * Columns that pass their rows on to a `target` start copying when it does, and the other way round.
+   */
+  presumeNoMask(target?: StepColumns): void {
     for (const { role, data } of this.columns) if (role === 'mask') data.fill(1);
-    this.#mask.copied = false;
+    this.#mask = target ? target.#mask : { copied: false };
   }
 
   /** Copies the member's acting slots to `firstRow` and the rows that follow it. */
@@ -191,7 +199,7 @@ function scatterer(from: NumberArray, to: NumberArray, size: number): (list: Slo
  * The same memory as words, or as bytes if a row of `size` values is no whole number of them. A loop that has seen more
  * than four kinds of array is several times slower.
  */
-function wordsOf(array: NumberArray, size: number): Int32Array | Uint8Array {
+export function wordsOf(array: NumberArray, size: number): Int32Array | Uint8Array {
   const { buffer, byteOffset, byteLength } = array;
   const whole = (size * array.BYTES_PER_ELEMENT) % 4 === 0;
   return whole ? new Int32Array(buffer, byteOffset, byteLength / 4) : new Uint8Array(buffer, byteOffset, byteLength);

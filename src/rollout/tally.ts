@@ -32,12 +32,10 @@ export class Tally {
 
   addRewards({ slots, count }: SlotList): void {
     for (const [position, agent] of this.state.agents.entries()) {
-      const returns = this.#returns[position]!;
-      for (let index = 0; index < count; index++) {
-        const slot = slots[index]!;
-        const reward = agent.reward[slot]!;
-        if (!Number.isFinite(reward)) this.#fail(slot, 'step', agent, `reward is ${reward}`);
-        returns[slot]! += reward;
+      const { reward } = agent;
+      if (addEach(reward, this.#returns[position]!, slots, count)) continue;
+      for (const slot of slots.subarray(0, count)) {
+        if (!Number.isFinite(reward[slot])) this.#fail(slot, 'step', agent, `reward is ${reward[slot]}`);
       }
     }
   }
@@ -93,6 +91,18 @@ export class Tally {
     const message = this.multiAgent ? `${agent.spec.name}'s ${problem}` : problem;
     this.state.fail(slot, { kind: 'error', phase, message });
   }
+}
+
+/** True when all were finite. With no call in it, the loop keeps its arrays in registers. */
+function addEach(rewards: Float64Array, returns: Float64Array, slots: Int32Array, count: number): boolean {
+  let sum = 0;
+  for (let index = 0; index < count; index++) {
+    const slot = slots[index]!;
+    const reward = rewards[slot]!;
+    sum += reward;
+    returns[slot]! += reward;
+  }
+  return Number.isFinite(sum);
 }
 
 /** Adding takes a third of the time that testing each value does. Opposite infinities raise a false alarm. */

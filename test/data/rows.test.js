@@ -91,6 +91,40 @@ test('rows keep final observations, endings, and the action as it was sampled an
   );
 });
 
+/** Episodes of 1 to 150 steps. Some fail half way, and only late ones have a mask. */
+const UNEVEN = `export default () => {
+  let seed, steps;
+  const info = () => (seed > 250 ? { action_mask: [1, steps % 2, 1] } : {});
+  const observe = () => ({ where: [seed, steps, 0.5], marks: [seed % 256, steps, 7] });
+  return {
+    observationSpace: { type: 'dict', spaces: {
+      where: { type: 'box', shape: [3], dtype: 'float32' },
+      marks: { type: 'box', shape: [3], dtype: 'uint8' },
+    } },
+    actionSpace: { type: 'discrete', n: 3 },
+    reset(given) {
+      [seed, steps] = [given.seed, 0];
+      return { observation: observe(), info: info() };
+    },
+    step(action) {
+      if (++steps === 40 && seed % 50 === 3) throw new Error('It broke.');
+      return { observation: observe(), reward: seed + steps / 3 + action, terminated: steps > (seed * 37) % 150, info: info() };
+    },
+  };
+};`;
+
+test('a wide group, which holds its last steps back, records what a narrow one does', async () => {
+  const cwd = folder({ 'env.mjs': UNEVEN });
+  const [wide, narrow] = await Promise.all(
+    [200, 8].map(async (numEnvs) => {
+      const { out } = await record({ env: './env.mjs', episodes: 400, numEnvs }, { cwd, code: 1 });
+      return (await read('table', out)).columns;
+    }),
+  );
+  assert.ok(narrow.step.length > 25_000 && narrow.mask.some(([, legal]) => !legal));
+  assert.deepEqual(wide, narrow);
+});
+
 test('dtypes, shapes and open bounds reach pyarrow and NumPy', async () => {
   const { out } = await record({ env: './kinds.mjs', episodes: 2 });
   const { columns, types, about, trajectories } = await read('table', out);
