@@ -3,13 +3,14 @@
 import copy
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Collection
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box
 
-from ..wire import DTYPES, Array, Message
+from ..wire import DTYPES, Array
 from .errors import ContractError, describe_value, report
 from .generators import stir
 from .instances import Instances
@@ -36,7 +37,7 @@ class Group(ABC):
         # A memoryview stores one number in half the time that an array takes.
         self.seconds: Any = self.column("seconds", "float64").data
         self.envs: list[Any] = [None] * self.size
-        self.final: set[int] = set()
+        self.final: Collection[int] = ()
         """The slots whose episodes the worker will cut after this step."""
         self._variants = [0] * self.size
         self._description = self.describe(instances.first)
@@ -58,20 +59,18 @@ class Group(ABC):
     @abstractmethod
     def step(self, slots: list[int], tensors: dict[str, Array]) -> None: ...
 
-    def answer(self, request: Message) -> tuple[dict[str, Any], dict[str, Array]]:
-        rows = request.tensors["slot"]
-        self._reply = {"type": "result"}
-        self.final = set(request.header.get("final", ()))
+    def answer(self, stepping: bool, tensors: dict[str, Array], final: Collection[int]) -> dict[str, Any]:
+        """Takes a reset or a step, and leaves its result in the columns. Gives the fields of the result's header."""
+        self._reply = {}
+        self.final = final
         self.terminated.fill(False)
         self.truncated.fill(False)
-        if request.header["type"] == "reset":
-            self.reset(rows.tolist(), request.tensors["seed"].tolist())
+        if stepping:
+            self.step(tensors["slot"].tolist(), tensors)
         else:
-            self.step(rows.tolist(), request.tensors)
+            self.reset(tensors["slot"].tolist(), tensors["seed"].tolist())
         self.cursor[SLOT] = -1
-        if len(rows) == self.size:
-            return self._reply, self.columns
-        return self._reply, {name: column.take(rows, axis=0) for name, column in self.columns.items()}
+        return self._reply
 
     def column(self, name: str, dtype: str, shape: tuple[int, ...] = ()) -> Array:
         """Adds a tensor to every reply from now on."""
@@ -217,8 +216,10 @@ def scalar(value: Any, name: str) -> float:
 
 
 def metrics_of(info: Any, prefix: str = "") -> dict[str, float]:
-    numbers = int | float | np.integer | np.floating | np.bool_
-    values = {key: value[()] if isinstance(value, np.ndarray) else value for key, value in (info or {}).items()}
+    if not info:
+        return {}
+    numbers = (int, float, np.integer, np.floating, np.bool_)
+    values = {key: value[()] if isinstance(value, np.ndarray) else value for key, value in info.items()}
     return {
         f"{prefix}{key}": float(value)
         for key, value in values.items()

@@ -6,13 +6,9 @@ import mmap
 import os
 import socket
 import sys
-import time
 import traceback
 from typing import Any, NoReturn
 
-import numpy as np
-
-from ..wire import Connection
 from .descriptors import CURSOR_BYTES, CURSOR_FD, SOCKET_FD, claim
 from .errors import ContractError, report
 from .fingerprint import fingerprint
@@ -21,6 +17,7 @@ from .frames import answer_render
 from .group import Group
 from .hazards import resources
 from .instances import Instances
+from .link import Link
 from .loading import explain, load_factory
 from .modules import own_modules
 from .single import SingleGroup
@@ -38,7 +35,7 @@ def main() -> None:
         if len(target) > 2 and target[-1] == "--fork-server":
             target.pop()
             forked = serve_forks(target)
-        _serve(Connection(socket.socket(fileno=SOCKET_FD)), target, loaded_before, forked)
+        _serve(Link(socket.socket(fileno=SOCKET_FD)), target, loaded_before, forked)
     except BaseException as error:
         _die(error)
 
@@ -50,7 +47,7 @@ def _die(error: BaseException) -> NoReturn:
     os._exit(error.code if isinstance(error, SystemExit) and isinstance(error.code, int) else 1)
 
 
-def _serve(connection: Connection, target: list[str], loaded_before: set[str], forked: bool) -> None:
+def _serve(connection: Link, target: list[str], loaded_before: set[str], forked: bool) -> None:
     opening = connection.receive()
     if opening is None:
         return
@@ -66,7 +63,7 @@ def _serve(connection: Connection, target: list[str], loaded_before: set[str], f
     except Exception as error:
         connection.send({"type": "error", **report(error), **explain(error)})
         return
-    connection.send({"type": "ready", "protocol": PROTOCOL, "version": version, **description})
+    connection.send({"type": "ready", "protocol": PROTOCOL, "bare": True, "version": version, **description})
     # Otherwise each full collection walks all that was imported, and shows up as a slow step.
     gc.freeze()
 
@@ -77,11 +74,12 @@ def _serve(connection: Connection, target: list[str], loaded_before: set[str], f
             if group:
                 group.give_back()
             group = kind(instances, request.header, opening.header.get("resetOptions"), cursor)
+            connection.forget()
         elif request.header["type"] == "render":
             connection.send(*answer_render(group.envs[request.header["slot"]]))
         else:
-            header, tensors = group.answer(request)
-            connection.send(header, {**tensors, "cpuSeconds": np.array(time.process_time())})
+            connection.answer(group, request)
+        connection.answer_bare(group)
     instances.close()
     if held and held == resources() and not _has_finalisers(env, own):
         # With nothing left open, tearing the interpreter down would only copy every page that the host shares.

@@ -77,7 +77,8 @@ class SingleGroup(SlotGroup):
                 else:
                     observe(slot, observation)
                 left[slot] = steps_left = left[slot] - 1.0
-                if terminated or truncated or info or always or steps_left <= 0.0:
+                noted = info and (type(info) is not dict or "timings_ms" in info or "action_mask" in info)
+                if terminated or truncated or noted or always or steps_left <= 0.0:
                     self._conclude(slot, bool(terminated), steps_left <= 0 or bool(truncated), info or {})
             except Exception as error:
                 self.fail(slot, error)

@@ -117,8 +117,11 @@ def _leaf_writer(leaf: Leaf, column: Array) -> Write:
     dtype = DTYPES[leaf.space.dtype.name] if isinstance(leaf.space, spaces.Box) else column.dtype
     cells = column.reshape(-1).data
 
+    # Many environments declare float32 and give float64, which storing rounds as `conform` would.
+    wider = DTYPES["float64"] if dtype == np.float32 else dtype
+
     def write_array(slot: int, value: Any) -> None:
-        exact = type(value) is ndarray and value.dtype is dtype and value.shape == shape
+        exact = type(value) is ndarray and (value.dtype is dtype or value.dtype is wider) and value.shape == shape
         column[slot] = value if exact else conform(value, name, shape, dtype)
 
     def write_integer(slot: int, value: Any) -> None:
@@ -132,10 +135,10 @@ def _leaf_writer(leaf: Leaf, column: Array) -> Write:
 
 def actions_of(space: Space, name: str, tensors: dict[str, Array]) -> list[Any]:
     """Each row's action, of the types that `space.sample()` has, in memory that is never written again."""
-    parts = parts_of(space)
+    parts = None if name in tensors else parts_of(space)
     if parts is None:
-        rows = tensors[name].astype(space.dtype, copy=False)
-        if isinstance(space, spaces.Box) and not space.shape:
+        rows = tensors[name].astype(space.dtype)
+        if rows.ndim == 1 and spaces.Box in type(space).__mro__:
             return [rows[row, ...] for row in range(len(rows))]
         return list(rows)
     values = zip(*(actions_of(part, f"{name}.{key}", tensors) for key, part in parts), strict=True)

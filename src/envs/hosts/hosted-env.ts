@@ -3,14 +3,14 @@
  * lost. Each episode that was in it then fails: at once if it is in the pending call, or else at its next step.
  */
 import { SlotList } from '../../core/columns.js';
-import { createMessage, parseMessage, WireError, type Message } from '../../wire/message.js';
+import { createMessage, WireError } from '../../wire/message.js';
 import type { Frame, Isolation, VectorEnv } from '../contract.js';
 import type { Fault, GroupState } from '../group-state.js';
+import type { Call } from './bare.js';
+import { Exchange } from './exchange.js';
 import { Loss, type Answer, type Host } from './host.js';
-import { parseNotes, type Notes } from './protocol.js';
+import type { Description, Notes } from './protocol.js';
 import { Rows } from './rows.js';
-
-type Call = 'reset' | 'step';
 
 /** A host, which can be closed at once. `ready` gives the fault that kept it from starting, if there was one. */
 export type StartHost = () => { host: Host; ready: Promise<Fault | undefined> };
@@ -20,8 +20,11 @@ export class HostedEnv implements VectorEnv {
   /** For each slot whose episode went with its host, the fault that it is owed. */
   readonly #owed: (Fault | undefined)[];
   readonly #survivors: SlotList;
-  /** The last request of each kind, which is filled again while the number of rows stays the same. */
-  readonly #requests: Partial<Record<Call, Message>> = {};
+  /** Those of the present host, and that of the pending call. */
+  #exchanges: Record<Call, Exchange> | undefined;
+  #exchange: Exchange | undefined;
+  #done: (() => void) | undefined;
+  #sentMs = 0;
   #host: Host | undefined;
   #closed = false;
   #cpuMs = { lostHosts: 0, host: 0 };
@@ -29,12 +32,12 @@ export class HostedEnv implements VectorEnv {
   constructor(
     private readonly state: GroupState,
     private readonly isolation: Isolation,
-    multiAgent: boolean,
+    private readonly description: Pick<Description, 'multiAgent' | 'bare'>,
     private readonly startHost: StartHost,
     /** Is offered the host at the end, unless something has gone wrong in it, and says whether it has taken it. */
     private keep?: (host: Host) => boolean,
   ) {
-    this.#rows = new Rows(state, multiAgent);
+    this.#rows = new Rows(state, description.multiAgent);
     this.#owed = Array<Fault | undefined>(state.slots).fill(undefined);
     this.#survivors = new SlotList(state.slots);
   }
@@ -97,34 +100,49 @@ export class HostedEnv implements VectorEnv {
     }
     const { freshInstance, ownProcess } = this.isolation;
     const { slots } = this.state;
+    const exchange = (call: Call): Exchange => new Exchange(call, this.#rows, this.description.bare);
+    this.#exchanges = { reset: exchange('reset'), step: exchange('step') };
     host.send(createMessage({ type: 'start', slots, freshInstance, ownProcess, dtypes: this.#rows.dtypes }).bytes);
     return undefined;
   }
 
-  async #call(call: Call, asked: SlotList): Promise<void> {
-    const slots = this.#settle(asked);
-    const host = this.#host;
-    if (slots.count === 0 || !host) return;
-    const request = this.#request(call, slots);
-    const sentMs = performance.now();
-    let answer = await new Promise<Answer | Loss>((resolve) => host.call(request.bytes, call, resolve));
-    if (!(answer instanceof Loss)) {
-      try {
-        const result = parseMessage(answer.buffer);
-        const notes = parseNotes(result.header);
-        this.#rows.unpack(call, slots, result, sentMs);
-        if (call === 'step') this.state.parts?.fill(undefined);
-        if (notes) this.#note(notes, call, slots);
-        // A host that does not report its CPU time is taken to have been busy throughout.
-        this.#cpuMs.host = this.#rows.cpuMs ?? this.#cpuMs.host + performance.now() - sentMs;
-        return;
-      } catch (error) {
-        answer = await host.reject(error as Error, call);
-      }
-    }
-    this.#lose(answer, [...slots.slots.subarray(0, slots.count)]);
-    this.#settle(slots);
+  /** The usual call makes one promise, and no closure: the call's state is kept here, as calls never overlap. */
+  #call(call: Call, asked: SlotList): Promise<void> {
+    if (this.#settle(asked).count === 0 || !this.#host) return Promise.resolve();
+    this.#exchange = this.#exchanges![call];
+    return new Promise(this.#send);
   }
+
+  readonly #send = (done: () => void): void => {
+    const exchange = this.#exchange!;
+    const request = exchange.request(this.#survivors, exchange.call === 'step' ? this.#final() : undefined);
+    this.#done = done;
+    this.#sentMs = performance.now();
+    this.#host!.call(request, exchange.call, this.#receive);
+  };
+
+  readonly #receive = (answer: Answer | Loss): void => {
+    const slots = this.#survivors;
+    const exchange = this.#exchange!;
+    if (answer instanceof Loss) {
+      this.#lose(answer, [...slots.slots.subarray(0, slots.count)]);
+      this.#settle(slots);
+      return this.#done!();
+    }
+    try {
+      const result = exchange.read(answer, slots.count);
+      this.#rows.store(result, slots, this.#sentMs);
+      if (exchange.call === 'step') this.state.parts?.fill(undefined);
+      if (exchange.notes) this.#note(exchange.notes, exchange.call, slots);
+      const cpuSeconds = result.cpuSeconds?.[0];
+      // A host that does not report its CPU time is taken to have been busy throughout.
+      if (cpuSeconds === undefined) this.#cpuMs.host += performance.now() - this.#sentMs;
+      else this.#cpuMs.host = Number(cpuSeconds) * 1000;
+      this.#done!();
+    } catch (error) {
+      void this.#host!.reject(error as Error, exchange.call).then(this.#receive);
+    }
+  };
 
   /** Fails the slots that are owed a fault, and returns the rest. */
   #settle({ slots, count }: SlotList): SlotList {
@@ -139,20 +157,14 @@ export class HostedEnv implements VectorEnv {
     return survivors;
   }
 
-  #request(call: Call, list: SlotList): Message {
+  /** The slots whose episodes the loop will cut after this step, if there are any. */
+  #final(): number[] | undefined {
     const { step, maxSteps } = this.state;
-    const { slots, count } = list;
+    if (maxSteps === Infinity) return undefined;
+    const { slots, count } = this.#survivors;
     let final: number[] | undefined;
-    if (call === 'step' && maxSteps < Infinity) {
-      for (let row = 0; row < count; row++) if (step[slots[row]!]! + 1 >= maxSteps) (final ??= []).push(slots[row]!);
-    }
-    let request = this.#requests[call];
-    if (final || request?.tensors[0]!.shape[0] !== count) {
-      request = createMessage({ type: call, final }, this.#rows.specs(call, count));
-      if (!final) this.#requests[call] = request;
-    }
-    this.#rows.pack(call, list, request);
-    return request;
+    for (let row = 0; row < count; row++) if (step[slots[row]!]! + 1 >= maxSteps) (final ??= []).push(slots[row]!);
+    return final;
   }
 
   #note({ errors, endings, timings }: Notes, call: Call, { slots, count }: SlotList): void {

@@ -1,6 +1,8 @@
 import { createHash } from 'node:crypto';
 import { createReadStream } from 'node:fs';
+import { isDeepStrictEqual } from 'node:util';
 import { InputError, messageOf } from '../../core/errors.js';
+import type { Header } from '../../wire/message.js';
 import type { EnvRequest, EnvSource, Isolation } from '../contract.js';
 import type { Fault } from '../group-state.js';
 import { commandFor, type HostCommand } from './command.js';
@@ -19,9 +21,11 @@ export async function openHost(request: EnvRequest): Promise<EnvSource> {
   let spare: Host | undefined = new Host(command, request);
   let spareIsUsed = false;
   let closed = false;
+  let first: Greeting;
   let description: Description;
   try {
-    description = await greet(spare, command, request);
+    first = await greet(spare, command, request);
+    description = parseDescription(first.header, request.env);
   } catch (error) {
     await spare.close();
     throw error;
@@ -29,7 +33,12 @@ export async function openHost(request: EnvRequest): Promise<EnvSource> {
 
   const check = async (host: Host): Promise<Fault | undefined> => {
     try {
-      if (JSON.stringify(await greet(host, command, request)) === JSON.stringify(description)) return undefined;
+      const { header, fingerprint } = await greet(host, command, request);
+      // An answer that is word for word the first one needs no checking.
+      const same =
+        isDeepStrictEqual(header, first.header) ||
+        isDeepStrictEqual(parseDescription(header, request.env), description);
+      if (same && fingerprint === first.fingerprint) return undefined;
       throw new InputError(`The code or the spaces of ${request.env} have changed since the job began.`);
     } catch (error) {
       const [message = '', ...lines] = messageOf(error).split('\n');
@@ -56,13 +65,13 @@ export async function openHost(request: EnvRequest): Promise<EnvSource> {
     agents,
     multiAgent,
     hosted: true,
-    fingerprint: description.version,
+    fingerprint: first.fingerprint,
     ...(fixedSlots === undefined ? {} : { fixedSlots, resetsTogether: true }),
     create: (state, isolation, { trial = false } = {}) =>
       new HostedEnv(
         state,
         isolation,
-        multiAgent,
+        description,
         () => startHost(isolation),
         trial && isShared(isolation) ? keep : undefined,
       ),
@@ -77,16 +86,21 @@ function isShared({ freshInstance, ownProcess }: Isolation): boolean {
   return !freshInstance && !ownProcess;
 }
 
-/** Has a new host load the environment and describe it. The `version` that is returned is the whole fingerprint. */
-async function greet(host: Host, command: HostCommand, request: EnvRequest): Promise<Description> {
+interface Greeting {
+  header: Header;
+  fingerprint: string;
+}
+
+/** Has a new host load the environment and describe it. */
+async function greet(host: Host, command: HostCommand, request: EnvRequest): Promise<Greeting> {
   const { env, args, resetOptions, render } = request;
   const answer = await host.ask({ type: 'open', protocol: HOST_PROTOCOL, args, resetOptions, render }, 'start');
   if (answer instanceof Loss) throw new InputError(describeLoss(answer, host, command, env));
-  const description = parseDescription(answer.header, env);
-  const hash = createHash('sha256').update(`${description.version}\n`);
+  const { version = '' } = answer.header as { version?: string };
+  const hash = createHash('sha256').update(`${version}\n`);
   if (command.kind === 'program')
     for await (const chunk of createReadStream(command.file)) hash.update(chunk as Buffer);
-  return { ...description, version: hash.digest('hex') };
+  return { header: answer.header, fingerprint: hash.digest('hex') };
 }
 
 function describeLoss({ cause, detail }: Loss, host: Host, command: HostCommand, env: string): string {

@@ -21,6 +21,7 @@ const ready = z.object({
     .optional(),
   version: z.string().default(''),
   slots: z.int().min(1).optional(),
+  bare: z.boolean().default(false),
 });
 const notes = z.object({
   errors: z
@@ -39,6 +40,8 @@ export interface Description {
   multiAgent: boolean;
   version: string;
   fixedSlots: number | undefined;
+  /** Whether it takes bare messages. */
+  bare: boolean;
 }
 
 /** What a result says of single slots. */
@@ -61,7 +64,7 @@ export function parseDescription(header: Header, env: string): Description {
         `${JSON.stringify(protocol)}. Update it to match docs/host-protocol.md.`,
     );
   }
-  const { agents, version, slots, ...single } = validate(ready, header, `The ready message of ${env}`);
+  const { agents, version, slots, bare, ...single } = validate(ready, header, `The ready message of ${env}`);
   if (agents && new Set(agents.map(({ name }) => name)).size < agents.length) {
     throw new InputError(`${env} has two agents of the same name. Give each its own.`);
   }
@@ -77,6 +80,7 @@ export function parseDescription(header: Header, env: string): Description {
     multiAgent: agents !== undefined,
     version,
     fixedSlots: slots,
+    bare,
   };
 }
 

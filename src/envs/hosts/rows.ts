@@ -1,9 +1,10 @@
 /** Copies between a group's columns, which are indexed by slot, and a message's tensors, which have a row for each. */
 import type { AgentColumns, Column, SlotList } from '../../core/columns.js';
 import { choicesOf } from '../../core/spaces.js';
-import type { DType, NumberArray, Tensor, TensorSpec } from '../../core/tensors.js';
-import { WireError, type Message } from '../../wire/message.js';
+import type { DType, NumberArray, Tensor, TensorArray, TensorSpec } from '../../core/tensors.js';
+import { WireError } from '../../wire/message.js';
 import { TERMINATED, TRUNCATED, type GroupState } from '../group-state.js';
+import type { Call } from './bare.js';
 
 /** A tensor's name and the layout of one of its rows. */
 interface RowSpec extends TensorSpec {
@@ -64,10 +65,23 @@ function seatOf(agent: AgentColumns, prefix: string): Seat {
   };
 }
 
+/** The tensors of a result, checked and paired with the columns that they go to. */
+export interface Result {
+  copies: { from: NumberArray; to: Link }[];
+  /** `from` is undefined where every option is legal. */
+  masks: { from: NumberArray | undefined; seat: Seat; mask: Seat['masks'][number] }[];
+  terminated: NumberArray | undefined;
+  truncated: NumberArray | undefined;
+  newLife: NumberArray | undefined;
+  seconds: NumberArray | undefined;
+  cpuSeconds: TensorArray | undefined;
+}
+
 export class Rows {
   readonly #seats: Seat[];
-  readonly #inputs: Record<'reset' | 'step', Link[]>;
-  #tensors = new Map<string, Tensor>();
+  readonly #inputs: Record<Call, Link[]>;
+  /** The columns that a step sets and a reset clears. */
+  readonly #outcomes: Link[];
 
   constructor(
     private readonly state: GroupState,
@@ -80,6 +94,11 @@ export class Rows {
     );
     this.#seats = state.agents.map((agent) => seatOf(agent, prefixOf(agent)));
     this.#inputs = { reset: [slot, { ...scalar('seed', 'int32'), data: state.seed }], step: [slot, ...actions] };
+    this.#outcomes = this.#seats.flatMap(({ reward, endings }) => [reward, ...endings]);
+  }
+
+  get slots(): number {
+    return this.state.slots;
   }
 
   /** The dtype in which each observation tensor is expected. */
@@ -87,101 +106,110 @@ export class Rows {
     return Object.fromEntries(this.#seats.flatMap((seat) => seat.observations.map(({ name, dtype }) => [name, dtype])));
   }
 
-  specs(phase: 'reset' | 'step', rows: number): TensorSpec[] {
-    return this.#inputs[phase].map(({ name, dtype, shape }) => ({ name, dtype, shape: [rows, ...shape] }));
+  specs(call: Call, rows: number): TensorSpec[] {
+    return this.#inputs[call].map(({ name, dtype, shape }) => ({ name, dtype, shape: [rows, ...shape] }));
   }
 
-  /** Fills a request that was laid out from `specs`. */
-  pack(phase: 'reset' | 'step', list: SlotList, { tensors }: Message): void {
-    const { slots, count } = list;
-    this.#inputs[phase].forEach(({ data, size }, index) => {
+  /** Fills the tensors of a request that was laid out from `specs`. */
+  pack(call: Call, { slots, count }: SlotList, tensors: readonly Tensor[]): void {
+    const inputs = this.#inputs[call];
+    for (let index = 0; index < inputs.length; index++) {
+      const { data, size } = inputs[index]!;
       const rows = tensors[index]!.data as NumberArray;
-      if (list.consecutive) rows.set(data.subarray(slots[0]! * size, (slots[0]! + count) * size));
-      else for (let row = 0; row < count; row++) copy(data, slots[row]! * size, rows, row * size, size);
-    });
+      if (count === this.state.slots) rows.set(data);
+      else copyRuns(slots, count, size, data, rows, true);
+    }
   }
 
-  /**
-   * Stores a result, with its timings laid out from `sentMs`.
-   *
-   * @throws WireError when a tensor is missing, or has another dtype or shape.
-   */
-  unpack(phase: 'reset' | 'step', list: SlotList, { tensors }: Message, sentMs: number): void {
-    const { state } = this;
-    const { slots, count } = list;
-    this.#tensors = new Map(tensors.map((tensor) => [tensor.name, tensor]));
-    for (const seat of this.#seats) {
-      for (const link of seat.observations) this.#store(link, list);
-      for (const link of seat.acting) this.#store(link, list);
-      for (const link of [seat.reward, ...seat.endings]) {
-        if (phase === 'step') this.#store(link, list);
-        else for (let row = 0; row < count; row++) link.data[slots[row]!] = 0;
-      }
-      this.#storeMasks(seat, list);
-    }
+  /** @throws WireError when a tensor is missing, or has another dtype or shape. */
+  find(call: Call, count: number, tensors: readonly Tensor[]): Result {
+    const byName = new Map(tensors.map((tensor) => [tensor.name, tensor]));
+    const optional = (spec: RowSpec): NumberArray | undefined => rowsOf(byName.get(spec.name), spec, count);
+    const required = (spec: RowSpec): NumberArray => {
+      const rows = optional(spec);
+      if (!rows) throw new WireError(`its result has no tensor named ${spec.name}`);
+      return rows;
+    };
+    const stepped = call === 'step';
+    const links = this.#seats.flatMap(({ observations, acting }) => [...observations, ...acting]);
+    return {
+      copies: (stepped ? [...links, ...this.#outcomes] : links).map((to) => ({ from: required(to), to })),
+      masks: this.#seats.flatMap((seat) => seat.masks.map((mask) => ({ from: optional(mask), seat, mask }))),
+      terminated: stepped ? required(EPISODE_TERMINATED) : undefined,
+      truncated: stepped ? required(EPISODE_TRUNCATED) : undefined,
+      newLife: stepped ? optional(NEW_LIFE) : undefined,
+      seconds: optional(SECONDS),
+      cpuSeconds: byName.get('cpuSeconds')?.data,
+    };
+  }
 
-    if (phase === 'step') {
-      const terminated = this.#require(EPISODE_TERMINATED, count);
-      const truncated = this.#require(EPISODE_TRUNCATED, count);
-      for (let row = 0; row < count; row++) {
-        state.ended[slots[row]!] = (terminated[row] ? TERMINATED : 0) | (truncated[row] ? TRUNCATED : 0);
-      }
+  /** Stores a result, with its timings laid out from `sentMs`. */
+  store(result: Result, list: SlotList, sentMs: number): void {
+    const { state } = this;
+    const { slots, count, consecutive } = list;
+    const { terminated, truncated, newLife } = result;
+    for (const { from, to } of result.copies) {
+      if (consecutive) to.data.set(from, slots[0]! * to.size);
+      else copyRuns(slots, count, to.size, to.data, from, false);
     }
-    const newLife = phase === 'step' ? this.#find(NEW_LIFE, count) : undefined;
+    for (const mask of result.masks) if (mask.from || mask.seat.agent.mask) storeMask(mask, list);
+    if (terminated && truncated) {
+      const { ended } = state;
+      for (let row = 0; row < count; row++) {
+        ended[slots[row]!] = (terminated[row] ? TERMINATED : 0) | (truncated[row] ? TRUNCATED : 0);
+      }
+    } else {
+      for (const { data } of this.#outcomes) for (let row = 0; row < count; row++) data[slots[row]!] = 0;
+    }
     if (newLife) state.newLife ??= new Uint8Array(state.slots);
     if (state.newLife) for (let row = 0; row < count; row++) state.newLife[slots[row]!] = newLife?.[row] ? 1 : 0;
 
-    const seconds = this.#find(SECONDS, count) ?? (state.slots === 1 && [(performance.now() - sentMs) / 1000]);
+    const seconds = result.seconds ?? (state.slots === 1 && Float64Array.of((performance.now() - sentMs) / 1000));
     if (!seconds) return;
     state.clock ??= { startMs: new Float64Array(state.slots), endMs: new Float64Array(state.slots) };
+    const { startMs, endMs } = state.clock;
     for (let row = 0, nowMs = sentMs; row < count; row++) {
-      state.clock.startMs[slots[row]!] = nowMs;
-      state.clock.endMs[slots[row]!] = nowMs += seconds[row]! * 1000;
+      startMs[slots[row]!] = nowMs;
+      endMs[slots[row]!] = nowMs += seconds[row]! * 1000;
     }
   }
+}
 
-  /** The CPU time that the last result reported, if it did. */
-  get cpuMs(): number | undefined {
-    const seconds = this.#tensors.get('cpuSeconds')?.data[0];
-    return seconds === undefined ? undefined : Number(seconds) * 1000;
+function storeMask(
+  { from, seat: { agent, options }, mask }: Result['masks'][number],
+  { slots, count }: SlotList,
+): void {
+  agent.mask ??= new Uint8Array(agent.slots * options).fill(1);
+  for (let row = 0; row < count; row++) {
+    const start = slots[row]! * options + mask.offset;
+    if (from) copy(from, row * mask.size, agent.mask, start, mask.size);
+    else agent.mask.fill(1, start, start + mask.size);
   }
+}
 
-  #store(link: Link, list: SlotList): void {
-    const { slots, count } = list;
-    const { data, size } = link;
-    const rows = this.#require(link, count);
-    if (list.consecutive) data.set(rows, slots[0]! * size);
-    else for (let row = 0; row < count; row++) copy(rows, row * size, data, slots[row]! * size, size);
-  }
+function rowsOf(tensor: Tensor | undefined, { name, dtype, shape }: RowSpec, count: number): NumberArray | undefined {
+  if (!tensor) return undefined;
+  const [rows, ...axes] = tensor.shape;
+  const fits = rows === count && axes.length === shape.length && axes.every((length, i) => length === shape[i]);
+  if (tensor.dtype === dtype && fits) return tensor.data as NumberArray;
+  throw new WireError(
+    `${name} must be ${dtype} [${[count, ...shape].join(', ')}], but is ${tensor.dtype} [${tensor.shape.join(', ')}]`,
+  );
+}
 
-  #storeMasks({ agent, masks, options }: Seat, { slots, count }: SlotList): void {
-    for (const mask of masks) {
-      const rows = this.#find(mask, count);
-      if (rows) agent.mask ??= new Uint8Array(agent.slots * options).fill(1);
-      if (!agent.mask) continue;
-      for (let row = 0; row < count; row++) {
-        const start = slots[row]! * options + mask.offset;
-        if (rows) copy(rows, row * mask.size, agent.mask, start, mask.size);
-        else agent.mask.fill(1, start, start + mask.size);
-      }
-    }
-  }
-
-  #require(spec: RowSpec, count: number): NumberArray {
-    const rows = this.#find(spec, count);
-    if (!rows) throw new WireError(`its result has no tensor named ${spec.name}`);
-    return rows;
-  }
-
-  #find({ name, dtype, shape }: RowSpec, count: number): NumberArray | undefined {
-    const tensor = this.#tensors.get(name);
-    if (!tensor) return undefined;
-    const [rows, ...axes] = tensor.shape;
-    const fits = rows === count && axes.length === shape.length && axes.every((length, i) => length === shape[i]);
-    if (tensor.dtype === dtype && fits) return tensor.data as NumberArray;
-    throw new WireError(
-      `${name} must be ${dtype} [${[count, ...shape].join(', ')}], but is ${tensor.dtype} [${tensor.shape.join(', ')}]`,
-    );
+/** Copies between a column and the rows of some of its slots, each run of consecutive slots in one piece. */
+function copyRuns(
+  slots: Int32Array,
+  count: number,
+  size: number,
+  column: NumberArray,
+  rows: NumberArray,
+  toRows: boolean,
+): void {
+  for (let first = 0, end = 1; first < count; first = end++) {
+    while (end < count && slots[end] === slots[end - 1]! + 1) end++;
+    if (toRows) copy(column, slots[first]! * size, rows, first * size, (end - first) * size);
+    else copy(rows, first * size, column, slots[first]! * size, (end - first) * size);
   }
 }
 
