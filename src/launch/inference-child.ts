@@ -1,6 +1,6 @@
 import { errorFromData, StepwellError } from '../core/errors.js';
 import type { Log } from '../core/log.js';
-import { forkModule, type Child } from '../processes/child.js';
+import { forkBundle, type Child } from '../processes/child.js';
 import type { FromInference } from './inference-main.js';
 import type { InferenceConfig } from './inference-role.js';
 
@@ -37,7 +37,7 @@ export class InferenceChild {
 
   #start(): Child {
     const { config, log } = this;
-    const child = forkModule(new URL('./inference-main.js', import.meta.url), { nodeFlags: NODE_FLAGS, env: NO_TLS });
+    const child = forkBundle('inference', { nodeFlags: NODE_FLAGS, env: NO_TLS });
     child.process.send(config, () => undefined);
     child.process.on('message', (message: FromInference) => {
       if (message.type === 'log') log[message.level](message.fields, message.message);

@@ -1,4 +1,5 @@
 /** The inference process of `run` and `serve`. Its parent sends the settings, and ends it by killing it. */
+import bundles from '../core/bundles.cjs';
 import { errorToData, type ErrorData } from '../core/errors.js';
 import type { Log } from '../core/log.js';
 import { startInferenceRole, type InferenceConfig } from './inference-role.js';
@@ -15,7 +16,8 @@ const logAt =
 
 process.title = 'stepwell-inference';
 process.once('message', (config: InferenceConfig) => {
-  startInferenceRole(config, new Owner(), { info: logAt('info'), warn: logAt('warn'), error: logAt('error') }).catch(
+  startInferenceRole(config, new Owner(), { info: logAt('info'), warn: logAt('warn'), error: logAt('error') }).then(
+    bundles.saveCompiledCode,
     (error: unknown) => send({ type: 'failed', error: errorToData(error) }),
   );
 });

@@ -1,10 +1,8 @@
 /** The scheduler and the worker of a local run. */
-import { resolve } from 'node:path';
 import type { RunSummary } from '../analysis/summary.js';
-import { distinctPolicies, totalEpisodesOf } from '../core/lineups.js';
+import { distinctPolicies } from '../core/lineups.js';
 import type { Log } from '../core/log.js';
-
-import { BUILT_IN_NAMES } from '../envs/builtins/open.js';
+import type { ForkServers } from '../envs/hosts/fork-servers.js';
 import { totalBytes } from '../policy/manifest.js';
 import type { Child } from '../processes/child.js';
 import { MemoryQueue } from '../scheduler/memory-queue.js';
@@ -17,9 +15,7 @@ import type { Owner } from './owner.js';
 import type { PreparedJob } from './prepare.js';
 import type { PrivateInference } from './private-inference.js';
 import { threadCount } from './threads.js';
-
-/** A built-in's steps cost next to nothing, so a thread with fewer episodes than fill a pass costs more than it saves. */
-const BUILT_IN_EPISODES_PER_THREAD = 256;
+import { threadsFor } from './useful-threads.js';
 
 export interface RunOptions extends FollowOptions {
   /** Threads that step environments. By default one for each core, if the job has work for so many. */
@@ -31,6 +27,8 @@ export interface RunOptions extends FollowOptions {
 interface LocalContext {
   owner: Owner;
   inference: PrivateInference;
+  forkServers: ForkServers;
+  envRoot: string;
   poolProcess: Child;
   log: Log;
 }
@@ -38,10 +36,15 @@ interface LocalContext {
 export async function playLocally(
   prepared: PreparedJob,
   options: RunOptions,
-  { owner, inference, poolProcess, log }: LocalContext,
+  { owner, inference, forkServers, envRoot, poolProcess, log }: LocalContext,
 ): Promise<RunSummary> {
   const { settings, policies, rejected, bundles } = prepared;
-  const threads = threadsFor(prepared, options.threads);
+  const asked = options.threads === undefined ? undefined : threadCount(options.threads);
+  const threads = threadsFor(
+    { ...settings, episodes: settings.replay ? 1 : settings.episodes },
+    distinctPolicies(policies).length,
+    asked,
+  );
   const queue = new MemoryQueue();
   const scheduler = owner.own(new Scheduler(queue, log));
   let broken: Error | undefined;
@@ -56,8 +59,8 @@ export async function playLocally(
   await inference.put(bundles);
   owner.defer(inference.announceTo(scheduler));
   const { token, scratchDir, store } = inference;
-  const { envs = '.', onOutput } = options;
-  const place = { envRoot: resolve(envs), confined: false, local: true, scratchDir, store, threads, poolProcess };
+  const { onOutput } = options;
+  const place = { envRoot, forkServers, confined: false, local: true, scratchDir, store, threads, poolProcess };
   owner.own(new Worker({ ...place, api: scheduler, tasks: queue, token, log, startServer, onBroken, onOutput }));
 
   return withOutDir(options, prepared, async (dir) => {
@@ -65,12 +68,4 @@ export async function playLocally(
     if (broken) scheduler.failJobs(broken);
     return resultOf(await follow(scheduler, first, options), dir);
   });
-}
-
-export function threadsFor(job: PreparedJob, asked: number | undefined): number {
-  const { env, numEnvs = Infinity } = job.settings;
-  const episodesEach = asked === undefined && BUILT_IN_NAMES.includes(env) ? BUILT_IN_EPISODES_PER_THREAD : 1;
-  // A thread holds only a few policies at once, so each of several is worth a thread.
-  const useful = Math.max(Math.ceil(totalEpisodesOf(job) / episodesEach), distinctPolicies(job.policies).length);
-  return Math.min(threadCount(asked), numEnvs, useful);
 }

@@ -10,6 +10,7 @@ import { duration, durationMs } from '../core/job.js';
 import type { Log } from '../core/log.js';
 import { newToken } from '../core/token.js';
 import { validate } from '../core/validate.js';
+import { ForkServers } from '../envs/hosts/fork-servers.js';
 import { createScratch } from '../processes/reaper.js';
 import { DataFolder } from '../scheduler/data-folder.js';
 import { MemoryQueue } from '../scheduler/memory-queue.js';
@@ -181,7 +182,10 @@ function ownWorker(
   { owner, log, onBroken }: RoleContext,
 ): void {
   const scratchDir = owner.own(createScratch()).dir;
-  const { id } = owner.own(new Worker({ ...options, scratchDir, log, onBroken, onAlive: aliveMarker('worker') }));
+  const forkServers = owner.own(new ForkServers(scratchDir));
+  const { id } = owner.own(
+    new Worker({ ...options, scratchDir, forkServers, log, onBroken, onAlive: aliveMarker('worker') }),
+  );
   log.info({ worker: id, threads: options.threads, envs: options.envRoot }, 'Worker started');
 }
 

@@ -1,12 +1,15 @@
 /** Starts the processes of a local run first, so that they load their code while this one loads its own. */
+import { resolve } from 'node:path';
 import type { RunSummary } from '../analysis/summary.js';
 import type { Job } from '../core/job.js';
 import type { Log } from '../core/log.js';
+import { ForkServers } from '../envs/hosts/fork-servers.js';
 import { forkPool } from '../workers/pool.js';
 import type { RunOptions } from './local-job.js';
 import { Owner } from './owner.js';
 import type { PreparedJob } from './prepare.js';
 import { PrivateInference } from './private-inference.js';
+import { threadsFor } from './useful-threads.js';
 import { warnOnStderr } from './warn.js';
 
 /**
@@ -16,32 +19,41 @@ import { warnOnStderr } from './warn.js';
  * @throws InputError when the job is not valid, or its environment and policies do not fit.
  */
 export function run(job: Job, options: RunOptions = {}): Promise<RunSummary> {
-  return launch(options, async (inference) => {
-    // The job has not been checked yet, and one that is not valid is refused before the process matters.
-    const { policy = [], device = 'auto', inference: placement } = job ?? {};
-    const shared = placement === 'shared' || !['auto', 'cpu'].includes(device);
-    if (shared && [policy].flat().some((name) => name !== 'random')) inference.start(device);
-    return (await import('./prepare.js')).prepareJob(job);
-  });
+  return launch(job ?? {}, options, async () => (await import('./prepare.js')).prepareJob(job));
 }
 
 export function runPrepared(prepared: PreparedJob, options: RunOptions): Promise<RunSummary> {
-  return launch(options, () => Promise.resolve(prepared));
+  const { env, device, inference } = prepared.settings;
+  const policy = prepared.bundles.map(({ hash }) => hash);
+  return launch({ env, device, inference, policy }, options, () => Promise.resolve(prepared));
 }
 
+/** `sketch` has not been checked. A job that is not valid is refused before the processes matter. */
 async function launch(
+  sketch: Partial<Job>,
   options: RunOptions,
-  prepare: (inference: PrivateInference) => Promise<PreparedJob>,
+  prepare: () => Promise<PreparedJob>,
 ): Promise<RunSummary> {
-  const log = quietLog(options.onWarning ?? warnOnStderr);
+  const { env, policy = [], device = 'auto', inference: placement } = sketch;
+  const { onOutput, onWarning = warnOnStderr } = options;
+  const hasModel = [policy].flat().some((name) => name !== 'random');
+  const shared = placement === 'shared' || !['auto', 'cpu'].includes(device);
+  const log = quietLog(onWarning);
   const owner = new Owner();
   try {
     const inference = owner.own(new PrivateInference(log));
-    const preparing = prepare(inference);
-    const poolProcess = forkPool(options.onOutput);
+    const forkServers = owner.own(new ForkServers(inference.scratchDir, onOutput));
+    const envRoot = resolve(options.envs ?? '.');
+    forkServers.prepare({ env: String(env), root: envRoot, confined: false });
+    const poolProcess = forkPool(onOutput, {
+      threads: threadsFor(sketch, 1, options.threads),
+      runsPasses: hasModel && !shared,
+      runsModules: /\.[cm]?[jt]s$/.test(String(env)),
+    });
     owner.defer(() => poolProcess.kill());
-    const [prepared, { playLocally }] = await Promise.all([preparing, import('./local-job.js')]);
-    return await playLocally(prepared, options, { owner, inference, poolProcess, log });
+    if (hasModel && shared) inference.start(device);
+    const [prepared, { playLocally }] = await Promise.all([prepare(), import('./local-job.js')]);
+    return await playLocally(prepared, options, { owner, inference, forkServers, envRoot, poolProcess, log });
   } finally {
     await owner.close();
   }

@@ -1,8 +1,7 @@
 import { availableParallelism } from 'node:os';
 import { z } from 'zod';
 import { validate } from '../core/validate.js';
-
-const MAX_THREADS = 1024;
+import { MAX_THREADS } from '../workers/messages.js';
 
 /** One for each core, unless given. */
 export function threadCount(threads: number = availableParallelism()): number {

@@ -1,7 +1,7 @@
 import { spawn, type ChildProcess, type IOType } from 'node:child_process';
 import type { Stream } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { fileURLToPath } from 'node:url';
+import bundles from '../core/bundles.cjs';
 import { startReaper } from './reaper.js';
 
 const TAIL_CHARACTERS = 4000;
@@ -86,10 +86,10 @@ export class Child {
   }
 }
 
-/** Runs one of Stepwell's own modules as a child, with an IPC channel. */
-export function forkModule(
-  module: URL,
+/** Runs one of Stepwell's own bundles as a child, with an IPC channel. */
+export function forkBundle(
+  name: 'pool' | 'inference',
   { nodeFlags = [], ...options }: Pick<ChildOptions, 'env' | 'onOutput'> & { nodeFlags?: readonly string[] },
 ): Child {
-  return new Child(process.execPath, [...nodeFlags, fileURLToPath(module)], { ...options, extraStdio: ['ipc'] });
+  return new Child(process.execPath, [...nodeFlags, bundles.entryOf(name)], { ...options, extraStdio: ['ipc'] });
 }

@@ -16,6 +16,8 @@ import type { Delivery, Interval } from '../telemetry/records.js';
 /** How often a thread reports, which also tells the watchdog that it is not blocked. */
 export const REPORT_MS = 250;
 
+export const MAX_THREADS = 1024;
+
 export interface ThreadConfig {
   index: number;
   threads: number;
@@ -47,6 +49,7 @@ export interface Work extends Assignment {
   /** How often ONNX Runtime has hung or crashed on its thread. */
   runtimeDeaths?: number;
   skipClose?: boolean;
+  forkServer?: string;
   /** Set by `stepwell check`, which plays its own episodes in place of the task. */
   check?: boolean;
 }
@@ -94,6 +97,19 @@ export interface Death {
   stuck?: boolean;
 }
 
+/** What a local run can tell of its job before it has checked it. A wrong guess costs only time. */
+export interface HeadStart {
+  /** The job will use at least so many. */
+  threads: number;
+  /** Whether they may run forward passes. */
+  runsPasses: boolean;
+  /** Whether the environment may be a JavaScript module. */
+  runsModules: boolean;
+}
+
 /** A thread that died takes no messages until it is spawned again. */
-export type ToPool = { thread: number; message: ToThread | { type: 'spawn'; config: ThreadConfig } };
+export type ToPool =
+  | { type: 'begin'; env: NodeJS.ProcessEnv; headStart?: HeadStart }
+  | { type: 'spawn'; config: ThreadConfig }
+  | { type: 'relay'; thread: number; message: ToThread };
 export type FromPool = { thread: number; message: FromThread | Death | { type: 'stopped' } };

@@ -2,12 +2,13 @@
 import { once } from 'node:events';
 import { MessageChannel, type MessagePort } from 'node:worker_threads';
 import { Piscina } from 'piscina';
+import bundles from '../core/bundles.cjs';
 import { Cursor } from '../core/cursor.js';
 import { messageOf } from '../core/errors.js';
 import { TICK_MS } from '../core/ticks.js';
 import { configureRuntime } from '../inference/devices.js';
 import { epochMs } from '../telemetry/span-tree.js';
-import type { Death, FromPool, FromThread, ThreadConfig, ToPool } from './messages.js';
+import { MAX_THREADS, type Death, type FromPool, type FromThread, type ThreadConfig, type ToPool } from './messages.js';
 import type { ThreadTask } from './thread.js';
 import { Watchdog } from './watchdog.js';
 
@@ -15,31 +16,36 @@ import { Watchdog } from './watchdog.js';
 const TERMINATE_MS = 1000;
 
 const threads = new Map<number, { port: MessagePort; watchdog: Watchdog }>();
-let piscina: Piscina<ThreadTask, void> | undefined;
-
-/** What environments see, without what is set for ONNX Runtime. */
-const env = { ...process.env } as Record<string, string>;
+let piscina: Piscina<ThreadTask, void>;
 
 process.title = 'stepwell-pool';
 configureRuntime();
-process.on('message', ({ thread, message }: ToPool) => {
-  if (message.type === 'spawn') return void runThread(message.config);
+process.on('message', (order: ToPool) => {
+  if (order.type === 'begin') return begin(order);
+  if (order.type === 'spawn') return void runThread(order.config);
+  const { thread, message } = order;
   if ('work' in message) threads.get(thread)?.watchdog.watch(message.work.ticket, message.work.job.timeoutsMs);
   threads.get(thread)?.port.postMessage(message);
 });
 
-async function runThread(config: ThreadConfig): Promise<void> {
-  piscina ??= new Piscina({
-    filename: new URL('./thread.js', import.meta.url).href,
-    env,
-    minThreads: config.threads,
-    maxThreads: config.threads,
+function begin({ env, headStart }: ToPool & { type: 'begin' }): void {
+  piscina = new Piscina({
+    filename: bundles.entryOf('thread'),
+    // The worker's own, without what is set here for ONNX Runtime.
+    env: env as Record<string, string>,
+    workerData: headStart,
+    minThreads: headStart?.threads ?? 1,
+    maxThreads: MAX_THREADS,
+    recordTiming: false,
     // By default a thread between tasks sleeps in Atomics.wait, which freezes its sockets and timers.
     atomics: 'disabled',
     // Left alone, a thread's young generation goes on doubling for minutes, to 32 MB, with nothing more alive in it.
     resourceLimits: { maxYoungGenerationSizeMb: 3 },
   }).on('error', () => undefined);
+  bundles.saveCompiledCode();
+}
 
+async function runThread(config: ThreadConfig): Promise<void> {
   const send = (message: FromPool['message']): void => void process.send!({ thread: config.index, message });
   const cursor = new Cursor();
   const watchdog = new Watchdog(cursor);

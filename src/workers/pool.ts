@@ -1,9 +1,9 @@
 import { readFileSync, rmSync, statSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Cursor } from '../core/cursor.js';
-import { forkModule, type Child } from '../processes/child.js';
+import { forkBundle, type Child } from '../processes/child.js';
 import { epochMs } from '../telemetry/span-tree.js';
-import type { Death, FromPool, FromThread, ThreadConfig, ToPool, ToThread } from './messages.js';
+import type { Death, FromPool, FromThread, HeadStart, ThreadConfig, ToPool, ToThread } from './messages.js';
 
 /** How long environments get to close before their process is killed. */
 const STOP_MS = 3000;
@@ -16,9 +16,14 @@ export interface PoolEvents {
   death(thread: number | undefined, death: Death): void;
 }
 
-/** A pool's process, which waits to be told of its threads. */
-export function forkPool(onOutput: PoolEvents['output']): Child {
-  return forkModule(new URL('./pool-main.js', import.meta.url), { onOutput });
+/** A pool's process, which waits to be told of its threads. With `headStart` it gets some ready meanwhile. */
+export function forkPool(onOutput: PoolEvents['output'], headStart?: HeadStart): Child {
+  // Node spends 25 ms of its start on reading these certificates, which only an environment's module could need.
+  const env = headStart?.runsModules === false ? { NODE_EXTRA_CA_CERTS: undefined } : {};
+  const child = forkBundle('pool', { onOutput, env });
+  const begin: ToPool = { type: 'begin', env: { ...process.env }, headStart };
+  child.process.send(begin, () => undefined);
+  return child;
 }
 
 /** The worker's handle on one pool process. It says nothing more once it has been told to end. */
@@ -59,11 +64,11 @@ export class Pool {
   }
 
   spawn(thread: number): void {
-    this.#post({ thread, message: { type: 'spawn', config: { ...this.config, index: thread } } });
+    this.#post({ type: 'spawn', config: { ...this.config, index: thread } });
   }
 
   send(thread: number, message: ToThread): void {
-    this.#post({ thread, message });
+    this.#post({ type: 'relay', thread, message });
   }
 
   broadcast(message: ToThread): void {

@@ -35,6 +35,8 @@ export type Outcome = Extract<FromThread, { type: 'probed' | 'played' | 'release
 export interface SupervisorEvents extends Pick<PoolEvents, 'output'> {
   hungry(): void;
   wantsServer(): void;
+  /** Where the hosts of a Python environment are forked. */
+  forkServerFor(env: string): string | undefined;
   stepped(jobKey: string, steps: number): void;
   /** Resolves when the thread may go on. */
   deliver(jobKey: string, parcel: Parcel, held: Held | undefined): Promise<void>;
@@ -98,6 +100,7 @@ export class Supervisor {
       if (held.thread === undefined) {
         const thread = (held.thread = this.#leastBusyThread(held));
         held.skipClose = this.#unclosable.has(held.job.key);
+        held.forkServer = this.events.forkServerFor(held.job.settings.env);
         held.ticket = this.#nextTicket++;
         this.#hungry.delete(thread);
         this.#pool.send(thread, { type: 'work', work: held });

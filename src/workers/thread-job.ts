@@ -53,7 +53,7 @@ export class ThreadJob {
   #closed = false;
 
   constructor(
-    { job, ticket, skipClose }: Work,
+    { job, ticket, skipClose, forkServer }: Work,
     private readonly context: ThreadContext,
   ) {
     const { env, envArgs: args, resetOptions, trace: mode, slowMs, simulation } = job.settings;
@@ -63,7 +63,17 @@ export class ThreadJob {
     context.cursor.enter('start', ticket, -1, 0);
     context.cursor.leave();
     const render = isFilmed(job, context.config);
-    const request = { env, args, resetOptions, render, root, confined, skipClose, timeoutsMs: job.timeoutsMs };
+    const request = {
+      env,
+      args,
+      resetOptions,
+      render,
+      root,
+      confined,
+      skipClose,
+      forkServer,
+      timeoutsMs: job.timeoutsMs,
+    };
     this.#source = simulation
       ? import('../envs/callers/source.js').then(({ openCallers }) => openCallers(simulation))
       : openEnv(request, context.cursor);

@@ -1,12 +1,15 @@
 /** A pool thread: one Piscina task that lasts as long as the thread, and serves any number of jobs. */
 import { openSync } from 'node:fs';
-import type { MessagePort } from 'node:worker_threads';
+import { workerData, type MessagePort } from 'node:worker_threads';
+import bundles from '../core/bundles.cjs';
 import { Cursor } from '../core/cursor.js';
 import { errorToData } from '../core/errors.js';
+import { startRuntime } from '../inference/session.js';
 import {
   REPORT_MS,
   type Appetite,
   type FromThread,
+  type HeadStart,
   type Parcel,
   type ThreadConfig,
   type ToThread,
@@ -23,6 +26,12 @@ export interface ThreadTask {
 }
 
 const FULL: Appetite = { above: Infinity, sated: [] };
+
+// The worker is still reading the job. A runtime that cannot start says so when a policy is loaded.
+if ((workerData as HeadStart | undefined)?.runsPasses)
+  Promise.resolve()
+    .then(startRuntime)
+    .catch(() => undefined);
 
 export default function runThread(task: ThreadTask): Promise<void> {
   printDirectly();
@@ -138,6 +147,7 @@ class Thread {
     const job = this.#jobs.get(key);
     this.#jobs.delete(key);
     await job?.close();
+    if (job && this.task.config.index === 0) bundles.saveCompiledCode();
   }
 
   /** Asks for another shard as soon as every episode has a slot, so that a slot is never left waiting for the queue. */

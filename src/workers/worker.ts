@@ -6,6 +6,7 @@ import { HEARTBEAT_MS, type TaskSource, type WorkerApi } from '../api/contract.j
 import { errorToData, messageOf, StepwellError } from '../core/errors.js';
 import type { Log } from '../core/log.js';
 import { Pending } from '../core/promises.js';
+import type { ForkServers } from '../envs/hosts/fork-servers.js';
 import type { Child } from '../processes/child.js';
 import { encodeEpisodes } from '../runs/episode-file.js';
 import { JobOutput } from './job-output.js';
@@ -26,6 +27,8 @@ export interface WorkerOptions extends Pick<
   clusterId?: string;
   /** Given where the worker came with an inference server. It is called whenever a thread needs that one. */
   startServer?: () => void;
+  /** The worker calls `prepare`, and its owner closes them. */
+  forkServers: ForkServers;
   /** From `forkPool`, if that was called ahead. */
   poolProcess?: Child;
   log: Log;
@@ -79,6 +82,7 @@ export class Worker {
       {
         output: options.onOutput,
         hungry: () => this.#events.emit('hungry'),
+        forkServerFor: (env) => options.forkServers.prepare({ env, root: envRoot, confined }),
         wantsServer: () => startServer?.(),
         stepped: (key, steps) => {
           const job = this.#jobs.get(key);

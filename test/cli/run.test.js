@@ -4,8 +4,7 @@ import { join } from 'node:path';
 import { test } from 'node:test';
 import { resultTable } from '../../dist/cli/result.js';
 import { explain, readEpisodes, run } from '../../dist/index.js';
-import { threadsFor } from '../../dist/launch/local-job.js';
-import { prepareJob } from '../../dist/launch/prepare.js';
+import { threadsFor } from '../../dist/launch/useful-threads.js';
 import { CARTPOLE_POLICY, folder, runJob, stepwell } from '../support/cli.js';
 import { counter } from '../support/modules.js';
 import { mlp, writeModel } from '../support/onnx.js';
@@ -60,8 +59,8 @@ test('a built-in with few episodes gets one thread, unless more are asked for', 
   const { out } = await runJob('--env CartPole-v1 --policy random --episodes 256');
   assert.equal((await explain(out)).workers[0].threads, 1);
   // A run would not show the second, since the first can play all of these before it has started.
-  const job = await prepareJob({ env: 'CartPole-v1', policy: 'random', episodes: 256 });
-  assert.deepEqual([threadsFor(job, undefined), threadsFor(job, 2)], [1, 2]);
+  const job = { env: 'CartPole-v1', episodes: 256 };
+  assert.deepEqual([threadsFor(job, 1, undefined), threadsFor(job, 1, 2)], [1, 2]);
 });
 
 test('`episodes` and `export` count the twins of an incomplete run once', async () => {

@@ -4,6 +4,7 @@ import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { basename, dirname, join, relative, sep } from 'node:path';
 import { pathToFileURL } from 'node:url';
+import bundles from '../../core/bundles.cjs';
 import { InputError } from '../../core/errors.js';
 import { Turns } from '../../core/promises.js';
 
@@ -95,7 +96,7 @@ async function importScript(code: string): Promise<() => Promise<Exports>> {
   writeFileSync(path, tidy + code, { flag: 'wx', mode: 0o600 });
   process.setSourceMapsEnabled(true);
   try {
-    return ((await import(pathToFileURL(path).href)) as { default: () => Promise<Exports> }).default;
+    return ((await bundles.importUrl(pathToFileURL(path).href)) as { default: () => Promise<Exports> }).default;
   } finally {
     rmSync(path, { force: true });
   }
