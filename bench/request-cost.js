@@ -16,8 +16,8 @@ import { parseArgs } from 'node:util';
 
 const TOKEN = 'bench';
 const SHORTCUT = 'dist/inference/shortcut.js';
-const WARM_UP_REQUESTS = 3000;
-const ROUND_MS = 200;
+const WARM_UP_REQUESTS = 10_000;
+const ROUND_MS = 100;
 const CASES = [
   ['small', 1],
   ['small', 32],
