@@ -1,10 +1,9 @@
-import { readdir, stat } from 'node:fs/promises';
-import { join } from 'node:path';
 import { InputError, messageOf, StepwellError } from '../core/errors.js';
 import type { ServedPolicy, Timing } from '../core/inference.js';
 import type { Log } from '../core/log.js';
 import { freeMemoryBytes } from '../core/memory.js';
 import { ticksFor } from '../core/ticks.js';
+import { bytesIn } from '../policy/folders.js';
 import type { PolicyDescription } from '../policy/model.js';
 import { checkDeviceName, isOutOfMemory, kindOf } from './devices.js';
 import { clockMs, timed, type Plan } from './lane-calls.js';
@@ -250,10 +249,4 @@ export class Catalog {
 /** A pass costs a fixed part and a part for each row, so a GPU that wins on both is slower at no batch size. */
 function beats(gpu: Plan, cpu: Plan, cpuLanes: number): boolean {
   return gpu.batching !== 'single' && gpu.oneRowMs < cpu.oneRowMs && gpu.rowMs < cpu.rowMs / cpuLanes;
-}
-
-async function bytesIn(dir: string): Promise<number> {
-  const names = await readdir(dir, { recursive: true });
-  const files = await Promise.all(names.map((name) => stat(join(dir, name))));
-  return files.reduce((bytes, { size }) => bytes + size, 0);
 }

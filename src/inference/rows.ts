@@ -6,7 +6,7 @@ export interface Rows {
   tensors: readonly Tensor[];
 }
 
-export function withRows({ name, dtype, shape }: TensorSpec, count: number): TensorSpec {
+function withRows({ name, dtype, shape }: TensorSpec, count: number): TensorSpec {
   return { name, dtype, shape: shape.with(0, count) };
 }
 
