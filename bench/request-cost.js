@@ -34,7 +34,13 @@ const ROLES = {
     if (lanesOnly) (await importFrom(root, SHORTCUT)).Shortcut.prototype.accepts = () => false;
     const { startInferenceServer } = await importFrom(root, 'dist/inference/server.js');
     const log = { info() {}, warn: console.warn, error: console.error };
-    await startInferenceServer({ listen: { path }, token: TOKEN, device: 'cpu', locate: async (hash) => dirs[hash], log });
+    await startInferenceServer({
+      listen: { path },
+      token: TOKEN,
+      device: 'cpu',
+      locate: async (hash) => dirs[hash],
+      log,
+    });
     return cpuUs;
   },
 
@@ -124,7 +130,14 @@ async function main(other, { only = '', rounds = 5 }) {
     const medians = samples.map((rows) => rows[0].map((_, at) => Math.round(median(rows.map((row) => row[at])))));
     for (const [index, [total, client, pass]] of medians.entries()) {
       const ratio = Number((medians[0][0] / total).toFixed(2));
-      table.push({ request, build: builds[index].name, 'CPU µs': total, client, 'in the pass': pass, 'this / it': ratio });
+      table.push({
+        request,
+        build: builds[index].name,
+        'CPU µs': total,
+        client,
+        'in the pass': pass,
+        'this / it': ratio,
+      });
     }
   }
   console.log(`Medians of ${rounds} rounds on ${availableParallelism()} cores of ${cpus()[0].model}`);
@@ -133,7 +146,10 @@ async function main(other, { only = '', rounds = 5 }) {
 }
 
 const text = { type: 'string' };
-const { values, positionals } = parseArgs({ options: { role: text, only: text, rounds: text }, allowPositionals: true });
+const { values, positionals } = parseArgs({
+  options: { role: text, only: text, rounds: text },
+  allowPositionals: true,
+});
 if (values.role) {
   process.on('disconnect', () => process.kill(process.pid, 'SIGKILL'));
   const answer = await ROLES[values.role](JSON.parse(positionals[0]));

@@ -72,7 +72,13 @@ export class Batches {
     }
     const forwardMs = rounded(clockMs() - startMs);
     const evidence = this.witness.afterPass(this.runner.order.device, startMs - requests[0]!.arrivedMs);
-    const pass: Pass = { batch, part, rows: countRows(requests), forwardMs, evidence: evidence && encodeJson(evidence) };
+    const pass: Pass = {
+      batch,
+      part,
+      rows: countRows(requests),
+      forwardMs,
+      evidence: evidence && encodeJson(evidence),
+    };
     const outline = this.#outlineOf(results[0]!);
     const reader = new RowReader(results);
     return requests.map(({ id, count, arrivedMs, frame }) => {

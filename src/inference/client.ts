@@ -102,12 +102,7 @@ export class InferenceClient implements Inference<PolicyDescription> {
     clearInterval(this.#timer);
   }
 
-  #send(
-    forward: Forward,
-    losses: number,
-    resolve: (reply: Reply) => void,
-    reject: (error: Error) => void,
-  ): void {
+  #send(forward: Forward, losses: number, resolve: (reply: Reply) => void, reject: (error: Error) => void): void {
     const { hash, device } = forward.form;
     const ask = (server: Server): void => {
       server.forward(forward, resolve, (header) => {

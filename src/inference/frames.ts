@@ -22,7 +22,16 @@ export type Frame = Uint8Array<ArrayBuffer>;
 
 export const ID = 8;
 export const REQUEST = { form: 16, rows: 20, arrivedMs: 24, end: 32 } as const;
-const REPLY = { batch: 16, queueMs: 24, forwardMs: 32, rows: 40, part: 44, outline: 48, evidence: 52, end: 56 } as const;
+const REPLY = {
+  batch: 16,
+  queueMs: 24,
+  forwardMs: 32,
+  rows: 40,
+  part: 44,
+  outline: 48,
+  evidence: 52,
+  end: 56,
+} as const;
 
 export const fieldsOf = (frame: Frame): DataView => new DataView(frame.buffer, 0, frame.length);
 export const encodeJson = (value: unknown): Frame => new TextEncoder().encode(JSON.stringify(value));
@@ -105,7 +114,8 @@ export class Outline {
     }
     const bytes = reply.slice(REPLY.end, REPLY.end + length);
     const data = decodeJson(bytes) as OutlineData;
-    if (!data.outputs.every(isTensorSpec)) throw new WireError('A reply needs a name, dtype and shape for each output.');
+    if (!data.outputs.every(isTensorSpec))
+      throw new WireError('A reply needs a name, dtype and shape for each output.');
     return new Outline(data, bytes);
   }
 
@@ -157,7 +167,8 @@ export function haveSpecs(tensors: readonly TensorSpec[], specs: readonly Tensor
   for (let index = 0; index < specs.length; index++) {
     const { name, dtype, shape } = specs[index]!;
     const tensor = tensors[index]!;
-    if (tensor.name !== name || tensor.dtype !== dtype || tensor.shape.length !== leadingAxes + shape.length) return false;
+    if (tensor.name !== name || tensor.dtype !== dtype || tensor.shape.length !== leadingAxes + shape.length)
+      return false;
     for (let axis = 0; axis < shape.length; axis++) if (tensor.shape[leadingAxes + axis] !== shape[axis]) return false;
   }
   return true;

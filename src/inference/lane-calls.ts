@@ -70,7 +70,7 @@ export interface LaneCalls {
 
 export type LaneCall = { [N in keyof LaneCalls]: { name: N; order: LaneCalls[N]['order'] } }[keyof LaneCalls];
 /** `device` is one that the call has shown to work, or to run nothing at all. With null, see the mailbox. */
-export type LaneAnswer = null | ({ result: unknown } | { error: ErrorData }) & { device: string | undefined };
+export type LaneAnswer = null | (({ result: unknown } | { error: ErrorData }) & { device: string | undefined });
 
 /** Milliseconds on a clock that all threads share. */
 export function clockMs(): number {

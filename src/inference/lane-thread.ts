@@ -21,7 +21,10 @@ const answer = (message: LaneAnswer, transfer?: ArrayBuffer[]): void => port.pos
 function answerBatch(result: BatchResult): void {
   const { answers, notes } = result;
   if (notes.length > 0 || !mailbox.put('answers', answers)) {
-    return answer({ result, device: undefined }, answers.map(({ buffer }) => buffer));
+    return answer(
+      { result, device: undefined },
+      answers.map(({ buffer }) => buffer),
+    );
   }
   answer(null);
   for (const { buffer } of answers) giveBack(buffer);
@@ -34,7 +37,7 @@ function nextCall(): LaneCall {
 }
 
 async function serve(): Promise<void> {
-  for (let turnMs = 0; ; ) {
+  for (let turnMs = 0; ;) {
     const call = mailbox.hear(TURN_EVERY_MS.idle) ? nextCall() : undefined;
     try {
       if (call?.name === 'forward') {

@@ -69,7 +69,11 @@ export class Lane {
   /** Only for a lane that is not busy. It takes over the memory of the requests. */
   forward(order: BatchOrder): Promise<BatchResult> {
     if (this.#broken || !this.#mailbox.put('orders', order)) {
-      return this.call('forward', order, order.slice(1).map(({ buffer }) => buffer));
+      return this.call(
+        'forward',
+        order,
+        order.slice(1).map(({ buffer }) => buffer),
+      );
     }
     this.#mailbox.ring();
     for (let index = 1; index < order.length; index++) giveBack(order[index]!.buffer);
@@ -112,7 +116,10 @@ export class Lanes {
   #closed = false;
 
   /** `serverId` starts the id of every batch. */
-  constructor(private readonly serverId: string, private readonly onBroken: (error: Error) => void) {
+  constructor(
+    private readonly serverId: string,
+    private readonly onBroken: (error: Error) => void,
+  ) {
     this.#spare = this.take();
   }
 

@@ -13,7 +13,15 @@ import { Channel } from '../wire/channel.js';
 import { createMessage } from '../wire/message.js';
 import type { Forward } from './forward.js';
 import { fieldsOf, ID, type Frame } from './frames.js';
-import { keyOf, MAX_FORMS, parseAddress, PROTOCOL_VERSION, type AnswerHeader, type Form, type ServerHeader } from './protocol.js';
+import {
+  keyOf,
+  MAX_FORMS,
+  parseAddress,
+  PROTOCOL_VERSION,
+  type AnswerHeader,
+  type Form,
+  type ServerHeader,
+} from './protocol.js';
 
 const FIRST_REST_MS = 5;
 const LONGEST_REST_MS = 500;
@@ -116,11 +124,14 @@ export class Link<D> {
     this.#silentTicks = 0;
     const address = parseAddress(this.address);
     // The client's ticks keep the thread alive while something is awaited; an idle connection must not.
-    this.#channel = new Channel<ServerHeader<D>>((onread) => (this.#socket = connect({ ...address, noDelay: true, onread }).unref()), {
-      onMessage: ({ header }) => this.#receive(header),
-      onFrame: (frame) => this.#receiveReply(frame),
-      onClose: (reason) => this.#rest(reason),
-    });
+    this.#channel = new Channel<ServerHeader<D>>(
+      (onread) => (this.#socket = connect({ ...address, noDelay: true, onread }).unref()),
+      {
+        onMessage: ({ header }) => this.#receive(header),
+        onFrame: (frame) => this.#receiveReply(frame),
+        onClose: (reason) => this.#rest(reason),
+      },
+    );
     this.#channel.send(createMessage({ type: 'hello', version: PROTOCOL_VERSION, token: this.options.token }));
   }
 

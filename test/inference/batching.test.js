@@ -74,7 +74,12 @@ test('a reply may be far larger than its request, and of another shape than the 
   const { client, policy } = await workbench(t).serve({
     inputs: [value('x', [1, 1], 'int32')],
     outputs: [value('y', [1, 'width'], 'int32')],
-    nodes: [node('ReduceMax', ['x'], 'width', { axes: [0], keepdims: 0 }), node('Cast', ['width'], 'wide', { to: ELEMENT_TYPES.int64 }), node('Concat', ['one', 'wide'], 'shape', { axis: 0 }), node('Expand', ['x', 'shape'], 'y')],
+    nodes: [
+      node('ReduceMax', ['x'], 'width', { axes: [0], keepdims: 0 }),
+      node('Cast', ['width'], 'wide', { to: ELEMENT_TYPES.int64 }),
+      node('Concat', ['one', 'wide'], 'shape', { axis: 0 }),
+      node('Expand', ['x', 'shape'], 'y'),
+    ],
     initializers: [integers('one', [1])],
   });
   for (const width of [3, 5000, 3, 200_000, 1]) {
