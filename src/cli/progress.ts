@@ -1,14 +1,13 @@
 import type * as CliProgress from 'cli-progress';
 import type { JobStatus } from '../api/schemas.js';
 import { require } from '../core/require.js';
+import { compact } from '../telemetry/phrases.js';
 import { say } from './output.js';
 
 /** Rates are taken over this long, which evens out workers' reports and episodes that end together. */
 const WINDOW_MS = 10_000;
 /** A job that is over sooner shows no bar, and a shorter wait for a worker goes unmentioned. */
 const QUIET_MS = 700;
-
-const COMPACT = { notation: 'compact', maximumSignificantDigits: 3 } as const;
 
 /** A progress bar on standard error. Into a file or pipe it writes a line every few seconds. */
 export class Progress {
@@ -27,7 +26,7 @@ export class Progress {
     const seconds = (ms - oldest.ms) / 1000;
     if (seconds * 1000 < QUIET_MS) return;
     const secondsLeft = ((episodes.total - episodes.done) * seconds) / (episodes.done - oldest.episodes);
-    const rate = (Math.max(0, steps - oldest.steps) / seconds).toLocaleString('en', COMPACT);
+    const rate = compact(Math.max(0, steps - oldest.steps) / seconds);
     const payload = { rate, left: duration(secondsLeft) };
     this.#bar ??= createBar(episodes.total);
     if (this.#bar.isActive) this.#bar.update(episodes.done, payload);

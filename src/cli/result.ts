@@ -1,12 +1,11 @@
 import { relative } from 'node:path';
 import { metricColumnsOf } from '../analysis/metric-columns.js';
 import type { RunSummary } from '../analysis/summary.js';
-import { whole } from '../telemetry/phrases.js';
+import { significant, whole } from '../telemetry/phrases.js';
 import { plain, say } from './output.js';
 import { table } from './table.js';
 
-const precise = new Intl.NumberFormat('en', { maximumSignificantDigits: 5 });
-export const figure = (value: number | null | undefined): string => (value == null ? '-' : precise.format(value));
+export const figure = (value: number | null | undefined): string => (value == null ? '-' : significant(value, 5));
 export const range = (interval: readonly number[] | null | undefined): string =>
   interval?.map(figure).join(' to ') ?? '-';
 

@@ -2,8 +2,6 @@ import { existsSync, statSync } from 'node:fs';
 import { dirname, relative, resolve, sep } from 'node:path';
 import { InputError } from '../core/errors.js';
 
-const naturally = new Intl.Collator('en', { numeric: true }).compare;
-
 /** The files that a path, a folder or a glob stands for, in natural order: step-900 before step-1000. */
 export async function expandPolicy(given: string): Promise<string[]> {
   if (given === 'random') return [given];
@@ -17,7 +15,7 @@ export async function expandPolicy(given: string): Promise<string[]> {
   // A glob such as ckpt/* also matches the weights and sidecars that belong to the models.
   const models = found.filter((path) => path.toLowerCase().endsWith('.onnx'));
   if (models.length === 0) throw new InputError(`${given} ${isFolder ? 'holds' : 'matches'} no .onnx file.`);
-  return models.sort(naturally);
+  return models.sort(new Intl.Collator('en', { numeric: true }).compare);
 }
 
 /** Each file's name without `.onnx`, behind as many of its folders as it takes to tell it from the others. */
