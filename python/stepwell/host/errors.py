@@ -3,6 +3,7 @@ import traceback
 from typing import Any
 
 _HOST = os.path.dirname(__file__)
+_SEQUENCE, _INFO = (tuple, list), (dict, type(None))
 OLD_GYM = "An environment written for the old Gym API needs porting to Gymnasium's, or Shimmy's wrapper."
 
 
@@ -34,7 +35,7 @@ def describe_value(value: object) -> str:
 
 def unpack(result: object, call: str, names: tuple[str, ...]) -> tuple[Any, ...]:
     """Checks what `reset` or `step` returned."""
-    if isinstance(result, tuple | list) and len(result) == len(names) and isinstance(result[-1], dict | None):
+    if isinstance(result, _SEQUENCE) and len(result) == len(names) and isinstance(result[-1], _INFO):
         return tuple(result)
     raise ContractError(
         f"{call}() must return ({', '.join(names)}), where info is a dict, but returned {describe_value(result)}. "

@@ -175,10 +175,11 @@ class Seat:
         for leaf in leaves_of(observation_space, f"{prefix}observation"):
             group.column(leaf.name, group.dtypes[leaf.name], leaf.space.shape)
         self.observe = writer(observation_space, f"{prefix}observation", group.columns)
-        self.box: tuple[Any, Any, Any] = (None, None, None)
-        """For a Box: its column, and the dtype and shape of an array that can go there with no further check."""
-        if isinstance(observation_space, Box):
-            self.box = (group.columns[f"{prefix}observation"], observation_space.dtype, observation_space.shape)
+        self.rows: list[Any] | None = None
+        """For a flat Box, each slot's row. Assigning to one checks the dtype and the length in a third of the time."""
+        if isinstance(observation_space, Box) and len(observation_space.shape) == 1:
+            column = group.columns[f"{prefix}observation"]
+            self.rows = [row.data for row in column] if column.dtype == observation_space.dtype else None
         self.rewards: Any = group.column(f"{prefix}reward", "float64").data
         self._choices = [leaf for leaf in leaves_of(action_space, f"{prefix}mask") if options_of(leaf.space)]
         self.masked = False

@@ -4,8 +4,6 @@ from collections.abc import Callable
 from time import perf_counter
 from typing import Any
 
-import numpy as np
-
 from ..wire import Array
 from .atari import keep_loaded
 from .errors import RESET_RESULT, STEP_RESULT, ContractError, unpack
@@ -56,8 +54,7 @@ class SingleGroup(SlotGroup):
     def step(self, slots: list[int], tensors: dict[str, Array]) -> None:
         # A fast step takes a few microseconds, so the usual one makes no call and no look-up that it can do without.
         envs, left, cursor, seconds, now = self._stepped, self._steps_left, self.cursor, self.seconds, perf_counter
-        observe, rewards = self._seat.observe, self._seat.rewards
-        ndarray, (column, dtype, shape) = np.ndarray, self._seat.box
+        observe, rewards, rows, whole = self._seat.observe, self._seat.rewards, self._seat.rows, slice(None)
         always = self._has_maskers or self._seat.masked or bool(self.final)
         actions = self._seat.actions(tensors)
         if self._new_life is not None:
@@ -72,9 +69,13 @@ class SingleGroup(SlotGroup):
                 except (TypeError, ValueError):
                     observation, reward, terminated, truncated, info = unpack(result, "step", STEP_RESULT)
                     rewards[slot] = scalar(reward, "the reward")
-                if type(observation) is ndarray and observation.dtype is dtype and observation.shape == shape:
-                    column[slot] = observation
-                else:
+                if rows is not None:
+                    try:
+                        rows[slot][whole] = observation
+                    except (TypeError, ValueError, BufferError, NotImplementedError):
+                        # An environment that gives another type or dtype is likely to go on doing so.
+                        rows = self._seat.rows = None
+                if rows is None:
                     observe(slot, observation)
                 left[slot] = steps_left = left[slot] - 1.0
                 noted = info and (type(info) is not dict or "timings_ms" in info or "action_mask" in info)

@@ -138,7 +138,7 @@ def actions_of(space: Space, name: str, tensors: dict[str, Array]) -> list[Any]:
     parts = None if name in tensors else parts_of(space)
     if parts is None:
         rows = tensors[name].astype(space.dtype)
-        if rows.ndim == 1 and spaces.Box in type(space).__mro__:
+        if rows.ndim == 1 and isinstance(space, spaces.Box):
             return [rows[row, ...] for row in range(len(rows))]
         return list(rows)
     values = zip(*(actions_of(part, f"{name}.{key}", tensors) for key, part in parts), strict=True)
