@@ -1,4 +1,6 @@
-import { Readable } from 'node:stream';
+import type { IncomingMessage } from 'node:http';
+import { pipeline, Readable } from 'node:stream';
+import { json, text } from 'node:stream/consumers';
 import { baseUrl } from '../core/address.js';
 import type { OutputKind } from '../core/episodes.js';
 import { errorFromData, InputError, messageOf, StepwellError, type ErrorData } from '../core/errors.js';
@@ -7,6 +9,8 @@ import type * as schemas from './schemas.js';
 import type { TelemetryReport } from './telemetry.js';
 
 const TIMEOUT_MS = 30_000;
+/** Ends a transfer that has no limit on its whole time. */
+const SILENCE_MS = 300_000;
 /** For the first contact, so that a wrong address is reported within seconds. */
 const HELLO_TIMEOUT_MS = 5000;
 
@@ -98,53 +102,56 @@ export class SchedulerClient implements WorkerApi, JobApi {
     return this.json('POST', `tasks/${taskId}/refuse`, error);
   }
 
-  async #stream(path: string): Promise<Readable> {
-    return Readable.fromWeb((await this.#fetch('GET', path, undefined, Infinity)).body!);
+  #stream(path: string): Promise<Readable> {
+    return this.#request('GET', path, undefined, Infinity);
   }
 
   /** Any request whose reply is JSON, or empty. `path` follows the version. */
   async json<T>(method: string, path: string, body?: Body, timeoutMs = TIMEOUT_MS): Promise<T> {
-    const response = await this.#fetch(method, path, body, timeoutMs);
-    return (response.status === 204 ? undefined : await response.json().catch(this.#unreachable)) as T;
+    const reply = await text(await this.#request(method, path, body, timeoutMs)).catch(this.#unreachable);
+    return (reply === '' ? undefined : JSON.parse(reply)) as T;
   }
 
-  async #fetch(method: string, path: string, body: Body | undefined, timeoutMs: number): Promise<Response> {
+  /** Through `node:http`, since the first `fetch` of a process or a thread takes 50 ms. */
+  async #request(method: string, path: string, body: Body | undefined, timeoutMs: number): Promise<IncomingMessage> {
+    const { request } = this.url.startsWith('https:') ? await import('node:https') : await import('node:http');
     const binary = body instanceof Uint8Array || body instanceof Readable;
-    const response = await fetch(`${this.url}/v${API_VERSION}/${path}`, {
-      method,
-      headers: {
-        authorization: `Bearer ${this.token}`,
-        ...(body && { 'content-type': binary ? 'application/octet-stream' : 'application/json' }),
-      },
-      body: binary ? body : body && JSON.stringify(body),
-      duplex: 'half',
-      // Without these two, fetch keeps a copy of a streamed body in case it is redirected.
-      redirect: 'error',
-      window: null,
-      signal: timeoutMs === Infinity ? undefined : AbortSignal.timeout(timeoutMs),
+    const headers = {
+      authorization: `Bearer ${this.token}`,
+      ...(body && { 'content-type': binary ? 'application/octet-stream' : 'application/json' }),
+    };
+    const signal = timeoutMs === Infinity ? undefined : AbortSignal.timeout(timeoutMs);
+    const response = await new Promise<IncomingMessage>((resolve, reject) => {
+      const sent = request(`${this.url}/v${API_VERSION}/${path}`, { method, headers, signal, timeout: SILENCE_MS }, resolve);
+      sent.on('error', reject).on('timeout', () => sent.destroy(new Error('it fell silent')));
+      if (body instanceof Readable) pipeline(body, sent, () => undefined);
+      else sent.end(binary ? body : body && JSON.stringify(body));
     }).catch(this.#unreachable);
 
-    const version = response.headers.get(VERSION_HEADER);
+    const { statusCode: status = 0 } = response;
+    const version = response.headers[VERSION_HEADER]?.toString() ?? null;
     if (version === `${API_VERSION}`) {
-      if (response.ok) return response;
-      const { error } = (await response.json().catch(this.#unreachable)) as { error: ErrorData };
-      throw response.status === 404 ? new NotFoundError(error.message) : errorFromData(error);
+      if (status < 300) return response;
+      const { error } = (await json(response).catch(this.#unreachable)) as { error: ErrorData };
+      // What is left of a refused upload is not sent.
+      if (body instanceof Readable) body.destroy();
+      throw status === 404 ? new NotFoundError(error.message) : errorFromData(error);
     }
-    await response.body?.cancel();
+    response.destroy();
     // A proxy answers in the place of a scheduler that is down.
-    if (version === null && response.status >= 500) this.#unreachable(new Error(`HTTP ${response.status}`));
+    if (version === null && status >= 500) this.#unreachable(new Error(`HTTP ${status}`));
     throw new InputError(
       version === null
-        ? `${this.url} is not a Stepwell scheduler: it answered HTTP ${response.status}. Check the address and port.`
+        ? `${this.url} is not a Stepwell scheduler: it answered HTTP ${status}. Check the address and port.`
         : `The scheduler at ${this.url} speaks API version ${version}, and this Stepwell version ${API_VERSION}. ` +
             'Install the same version of Stepwell on both.',
     );
   }
 
   readonly #unreachable = (error: unknown): never => {
-    const { cause } = error as { cause?: NodeJS.ErrnoException };
+    const { cause, code } = error as NodeJS.ErrnoException;
     throw new UnreachableError(
-      `No answer from the scheduler at ${this.url} (${cause?.code ?? messageOf(cause ?? error)}). ` +
+      `No answer from the scheduler at ${this.url} (${cause ? messageOf(cause) : (code ?? messageOf(error))}). ` +
         'Check the address, or start one with "stepwell serve".',
     );
   };

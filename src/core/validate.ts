@@ -15,7 +15,8 @@ const TYPE_WORDS: Record<string, string> = { int: 'a whole number', record: 'key
  * @throws InputError that lists the faults.
  */
 export function validate<S extends z.ZodType>(schema: S, value: unknown, what: string): z.output<S> {
-  const result = schema.safeParse(value, { reportInput: true });
+  // Most schemas are used once, and compiling one takes longer than using it.
+  const result = schema.safeParse(value, { reportInput: true, jitless: true });
   if (result.success) return result.data;
   const faults = result.error.issues.flatMap((issue) => faultsOf(issue, [], schema));
   if (faults.length > MAX_FAULTS) faults.splice(MAX_FAULTS, Infinity, `…and ${faults.length - MAX_FAULTS} more.`);

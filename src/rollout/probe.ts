@@ -110,7 +110,7 @@ type Outcome = { failure: Failure } | { cost: EnvCost; repeats: boolean; keepsAp
 async function runTrials(options: ProbeOptions, first: number, isolation: Isolation): Promise<Outcome> {
   const { source, ticket } = options;
   const slots = source.hosted && options.envsPerHost === 1 ? 1 : 2;
-  const trials = new Trials(source.hosted, () => rollout.usage().cpuMs);
+  const trials = new Trials(source.hosted, () => rollout.usage('cpuMs'));
   const forTrial: EnvSource = { ...source, create: (state, apart) => source.create(state, apart, { trial: true }) };
   const rollout: Rollout = trialRollout({ ...options, source: forTrial, isolation }, slots, trials.observe);
   const lineup = randomLineup(source);

@@ -76,14 +76,9 @@ export class Rollout implements Dealer {
     });
   }
 
-  /** CPU time and memory used in hosts. */
-  usage(): { cpuMs: number; memoryBytes: number } {
-    const total = { cpuMs: 0, memoryBytes: 0 };
-    for (const usage of this.#groups.map(({ env }) => env.usage?.())) {
-      total.cpuMs += usage?.cpuMs ?? 0;
-      total.memoryBytes += usage?.memoryBytes ?? 0;
-    }
-    return total;
+  /** The CPU time or the memory used in hosts. */
+  usage(of: 'cpuMs' | 'memoryBytes'): number {
+    return this.#groups.reduce((sum, { env }) => sum + (env.usage?.()[of] ?? 0), 0);
   }
 
   /** Closes the environments. Open shards are rejected with `reason`. */
@@ -129,7 +124,7 @@ export class Rollout implements Dealer {
     const paybackMs = this.#lastStart.tookMs * (widening && this.#share > 1 ? (4 * groupStepMs) / plan.overheadMs : 1);
     if (performance.now() < this.#growAfterMs || this.#expectedMs() < paybackMs) return false;
     if (this.#groups.reduce((warm, group) => warm + group.warm, 0) < this.#slots) return false;
-    const usedBytes = process.memoryUsage.rss() - this.#baseBytes + this.usage().memoryBytes;
+    const usedBytes = process.memoryUsage.rss() - this.#baseBytes + this.usage('memoryBytes');
     if (2 * usedBytes < Math.min(MAX_GROWTH_BYTES, freeMemoryBytes() / 2)) return true;
     this.#growAfterMs = performance.now() + 1000;
     return false;
