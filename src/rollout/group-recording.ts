@@ -56,6 +56,7 @@ export class GroupRecording implements Output {
       const trails = this.#tracks.map((track, agent) => track.complete(slot, players[agent]!.opponent));
       this.keeper.keep(shardOf[slot]!, state.episode[slot]!, trails);
     }
+    for (const track of this.#tracks) track.recent?.flush();
   }
 
   dropped(slot: number): void {
@@ -152,7 +153,7 @@ class Track {
 
   #moveRecent(recent: RecentSteps, slot: number): void {
     for (let left = recent.rowsOf(slot); left > 0;) {
-      const row = this.#nextRow(slot, left);
+      const row = this.#nextRow(slot);
       const more = Math.min(left - 1, this.#room[slot]!);
       recent.move(slot, 1 + more, row);
       this.#room[slot]! -= more;
@@ -161,22 +162,20 @@ class Track {
     }
   }
 
-  /** The row is that of the step `stepsAgo` before the slot's next. */
-  #nextRow(slot: number, stepsAgo = 0): number {
-    if (this.#room[slot] === 0) return this.#turnPage(slot, stepsAgo);
+  #nextRow(slot: number): number {
+    if (this.#room[slot] === 0) return this.#turnPage(slot);
     this.#room[slot]!--;
     return ++this.row[slot]!;
   }
 
-  #turnPage(slot: number, stepsAgo: number): number {
+  #turnPage(slot: number): number {
     const open = this.group.shardOf[slot];
     // An agent is still listed as acting in a slot whose episode its policy has just failed.
     if (!open) return 0;
-    const { pageRows, step } = this.pool;
+    // Rows must be in their pages before those can move to disk.
+    if (this.pool.crowded) this.recent?.flush();
     const row = this.pool.extend((this.#trails[slot] ??= new Trail(this.keeper.spillOf(open))));
-    const first = this.group.state.step[slot]! - stepsAgo;
-    for (let at = 0; at < pageRows; at++) step[row + at] = first + at;
-    this.#room[slot] = pageRows - 1;
+    this.#room[slot] = this.pool.pageRows - 1;
     return (this.row[slot] = row);
   }
 

@@ -3,6 +3,7 @@ import type { PolicyRef } from '../core/job.js';
 import { TENSOR_ARRAYS, type NumberArray } from '../core/tensors.js';
 import { TERMINATED, TRUNCATED } from '../envs/group-state.js';
 import type { Leaf } from '../runs/trajectory-file.js';
+import { fillBlank } from './step-columns.js';
 import { rowBytesOf, TrailReader, type ColumnSpec, type PagePool, type Trail } from './trails.js';
 
 const PART_BYTES = 16 * 2 ** 20;
@@ -22,6 +23,7 @@ const ORDER = [
 
 /** A leaf being filled. One that only some rows have lists them in `present`. */
 interface Strip extends Leaf {
+  role: string;
   size: number;
   rows: number;
   present?: number[];
@@ -52,6 +54,8 @@ export class Part {
   readonly #terminated: Uint8Array;
   readonly #truncated: Uint8Array;
   #current = 0;
+  /** The rows of the current episode that have been taken. */
+  #taken = 0;
 
   /** `names` are those of the agents, where there can be several. */
   constructor(
@@ -91,6 +95,7 @@ export class Part {
   /** `trails` has one for each agent that acted. */
   begin(episode: number, trails: readonly (Trail | undefined)[]): void {
     this.#current = episode;
+    this.#taken = 0;
     for (let agent = 0; agent < this.#seats.length; agent++) this.#seats[agent]!.reader.open(trails[agent]);
   }
 
@@ -147,12 +152,25 @@ export class Part {
     if (this.names) this.#agent.fill(agent, first, this.rows);
     if (reader.trail.opponent !== undefined) this.#noteOpponent(reader.trail.opponent, first);
     for (const list of lists) list.push(first);
-    copyRows(reader, strips, count);
+    if (this.names) copyRows(reader, strips, count);
+    else this.#copyLoneRows(reader, strips, count);
     if (reader.steps > 0) return;
     this.#terminated[last] = reader.trail.ending & TERMINATED;
     this.#truncated[last] = reader.trail.ending & TRUNCATED;
     finalList.push(last);
     copyRows(reader, finals, 1);
+  }
+
+  /** A lone agent's steps are counted here, and its blank columns are blank here too. */
+  #copyLoneRows(reader: TrailReader, strips: readonly Strip[], count: number): void {
+    for (let column = 0; column < strips.length; column++) {
+      const strip = strips[column]!;
+      if (strip.role === 'step') countUp(strip.data as Int32Array, strip.rows, count, this.#taken);
+      else if (!reader.pool.columns.isBlank(strip.role)) copyColumn(reader, column, strip, count);
+      strip.rows += count;
+    }
+    this.#taken += count;
+    reader.skip(count);
   }
 
   #noteOpponent(name: string, row: number): void {
@@ -161,12 +179,13 @@ export class Part {
     data[present.push(row) - 1] = labels.indexOf(name);
   }
 
-  #strip(path: string[], { dtype, storage, shape, size }: ColumnSpec, present: number[] | undefined): Strip {
+  #strip(path: string[], { role, dtype, storage, shape, size }: ColumnSpec, present: number[] | undefined): Strip {
     const key = JSON.stringify(path);
     const strip = this.#strips.get(key) ?? {
-      ...{ path, dtype, shape, size, present, rows: 0 },
+      ...{ path, role, dtype, shape, size, present, rows: 0 },
       data: new TENSOR_ARRAYS[storage](this.capacity * size),
     };
+    if (!this.names) fillBlank(role, strip.data);
     this.#strips.set(key, strip);
     return strip;
   }
@@ -175,9 +194,16 @@ export class Part {
 function copyRows(reader: TrailReader, strips: readonly Strip[], count: number): void {
   for (let column = 0; column < strips.length; column++) {
     const strip = strips[column]!;
-    const { data, size } = strip;
-    data.set(reader.arrays[column]!.subarray(reader.at * size, (reader.at + count) * size), strip.rows * size);
+    copyColumn(reader, column, strip, count);
     strip.rows += count;
   }
   reader.skip(count);
+}
+
+function copyColumn({ arrays, at }: TrailReader, column: number, { data, size, rows }: Strip, count: number): void {
+  data.set(arrays[column]!.subarray(at * size, (at + count) * size), rows * size);
+}
+
+function countUp(data: Int32Array, at: number, count: number, first: number): void {
+  for (let index = 0; index < count; index++) data[at + index] = first + index;
 }

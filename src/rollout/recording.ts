@@ -25,7 +25,7 @@ import { PagePool, type Trail } from './trails.js';
 /** Memory for waiting rows. It grows with the slots, so that what moves to disk does so in pieces worth a write. */
 const POOL_BYTES = { least: 32 * 2 ** 20, most: 192 * 2 ** 20, perSlot: 48 * 2 ** 10 };
 /** An episode holds a page however short it is, so this many are written without waiting for a part's worth of rows. */
-const MAX_READY_EPISODES = 16_384;
+const MAX_READY_EPISODES = 4096;
 
 export interface RecordedShard extends EpisodeRange {
   /** The task's. */

@@ -47,6 +47,17 @@ export function stepLayout(agent: AgentSpec, roles: readonly Role[] = ROLES): St
   );
 }
 
+/** What a column holds where there is nothing to record. */
+const BLANKS = new Map([
+  ['mask', 1],
+  ['value', NaN],
+]);
+
+/** Does nothing to a column that is never blank. */
+export function fillBlank(role: string, data: NumberArray): void {
+  if (BLANKS.has(role)) data.fill(BLANKS.get(role)!);
+}
+
 /** Copies some slots of one array. `rows` is the row of each slot, or the first of consecutive rows for consecutive slots. */
 type Copy = (list: SlotList, rows: Int32Array | number) => void;
 
@@ -56,7 +67,8 @@ type Copy = (list: SlotList, rows: Int32Array | number) => void;
  */
 export class StepColumns {
   readonly columns: readonly StepColumn[];
-  #mask = { copied: true };
+  /** The columns that still hold only what `presumeBlank` filled them with. */
+  #blank = new Set<string>();
   readonly #copies = new WeakMap<Member, { copies: Copy[]; rows: Int32Array }>();
 
   /** `arrays`, one for each column of `layout` and of its `storage`, stand in for new ones. */
@@ -67,18 +79,17 @@ export class StepColumns {
     }));
   }
 
-  /** False for as long as every mask here is all true, as `presumeNoMask` left it. */
-  get hasMasks(): boolean {
-    return this.#mask.copied;
+  /**
+   * Saves copying masks and values until an environment or a policy gives one. Call it first, and only if nothing else
+   * writes to the arrays. Columns that pass their rows on to a `target` stop being blank together with its.
+   */
+  presumeBlank(target?: StepColumns): void {
+    for (const { role, data } of this.columns) fillBlank(role, data);
+    this.#blank = target ? target.#blank : new Set(BLANKS.keys());
   }
 
-  /**
-   * Saves copying masks until the environment gives one. Call it first, and only if nothing else writes to the arrays.
-   * Columns that pass their rows on to a `target` start copying when it does, and the other way round.
-   */
-  presumeNoMask(target?: StepColumns): void {
-    for (const { role, data } of this.columns) if (role === 'mask') data.fill(1);
-    this.#mask = target ? target.#mask : { copied: false };
+  isBlank(role: string): boolean {
+    return this.#blank.has(role);
   }
 
   /** Copies the member's acting slots to `firstRow` and the rows that follow it. */
@@ -116,7 +127,7 @@ export class StepColumns {
     let prepared = this.#copies.get(member);
     if (!prepared) {
       const copies = this.columns.map((column, at) => {
-        return copyOf(column, at - this.columns.findIndex(({ role }) => role === column.role), member, this.#mask);
+        return copyOf(column, at - this.columns.findIndex(({ role }) => role === column.role), member, this.#blank);
       });
       this.#copies.set(member, (prepared = { copies, rows: new Int32Array(member.agent.slots) }));
     }
@@ -124,12 +135,7 @@ export class StepColumns {
   }
 }
 
-function copyOf(
-  column: StepColumn,
-  field: number,
-  { agent, actor: { decisions } }: Member,
-  state: { copied: boolean },
-): Copy {
+function copyOf(column: StepColumn, field: number, { agent, actor: { decisions } }: Member, blank: Set<string>): Copy {
   const unknown = (): Float32Array => new Float32Array(agent.slots).fill(NaN);
   switch (column.role) {
     case 'observation':
@@ -140,20 +146,35 @@ function copyOf(
     case 'log_probability':
       return copier(decisions?.logProbability ?? unknown(), column);
     case 'value':
-      return copier(decisions?.value ?? unknown(), column);
+      return valueCopier(decisions?.value ?? unknown(), column, blank);
     case 'mask':
-      return maskCopier(agent, column, state);
+      return maskCopier(agent, column, blank);
   }
 }
 
-function maskCopier(agent: AgentColumns, column: StepColumn, state: { copied: boolean }): Copy {
+function valueCopier(values: NumberArray, column: StepColumn, blank: Set<string>): Copy {
+  const copy = copier(values, column);
+  return (list, rows) => {
+    if (blank.has('value') && areAllNaN(values, list)) return;
+    blank.delete('value');
+    copy(list, rows);
+  };
+}
+
+function areAllNaN(values: NumberArray, { slots, count }: SlotList): boolean {
+  for (let index = 0; index < count; index++) if (!Number.isNaN(values[slots[index]!])) return false;
+  return true;
+}
+
+function maskCopier(agent: AgentColumns, column: StepColumn, blank: Set<string>): Copy {
   const { size } = column;
   const masks = new Masks(agent);
   const legal = new Uint8Array(agent.slots * size).fill(1);
   const copy = copier(legal, column);
   return (list, rows) => {
     const mask = masks.of(list);
-    if (!(state.copied ||= mask !== undefined)) return;
+    if (blank.has('mask') && !mask) return;
+    blank.delete('mask');
     for (let index = 0; mask && index < list.count; index++) {
       const start = list.slots[index]! * size;
       for (let at = start; at < start + size; at++) legal[at] = mask[at] === 0 ? 0 : 1;

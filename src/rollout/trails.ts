@@ -10,7 +10,7 @@ import type { SpillFile } from './spill.js';
 import { StepColumns, type StepColumnSpec } from './step-columns.js';
 
 /** Slots fill their pages in step, so a power of two would put all their next rows in the same few cache sets. */
-const MAX_PAGE_ROWS = 61;
+const MAX_PAGE_ROWS = 127;
 /** Leaving some pages free keeps the search for one short. */
 const MOST_USED = 0.9;
 
@@ -43,6 +43,7 @@ export class PagePool {
   readonly layout: readonly ColumnSpec[];
   readonly arrays: readonly NumberArray[];
   readonly columns: StepColumns;
+  /** Written only where there are several agents: a lone one has a row for every step. */
   readonly step: Int32Array;
   readonly reward: Float64Array;
   readonly pageRows: number;
@@ -63,7 +64,7 @@ export class PagePool {
     const pages = Math.max(2 * slots + 4, Math.floor(rows / this.pageRows));
     this.arrays = this.allocate(pages * this.pageRows);
     this.columns = new StepColumns(stepLayout, pages * this.pageRows, this.arrays);
-    this.columns.presumeNoMask();
+    this.columns.presumeBlank();
     this.step = this.arrays.at(-2) as Int32Array;
     this.reward = this.arrays.at(-1) as Float64Array;
     this.#owners = Array<undefined>(pages).fill(undefined);
@@ -73,11 +74,15 @@ export class PagePool {
     return this.layout.map(({ storage, size }) => new TENSOR_ARRAYS[storage](rows * size));
   }
 
+  /** Whether the next `extend` moves rows to disk. */
+  get crowded(): boolean {
+    return this.#used >= MOST_USED * (this.#owners.length - 1);
+  }
+
   /** Adds a page to a trail, and returns its first row. */
   extend(trail: Trail): number {
     const owners = this.#owners;
-    if (this.#used >= MOST_USED * (owners.length - 1))
-      for (const owner of new Set(owners)) if (owner) this.#spill(owner);
+    if (this.crowded) for (const owner of new Set(owners)) if (owner) this.#spill(owner);
     let page = this.#last;
     do {
       if (page < this.#reach) page++;

@@ -46,6 +46,6 @@ test('a recording holds up its loop for many unwritten episodes, however few the
     }
     return open.block;
   });
-  assert.equal(held.indexOf(true), 16_384);
+  assert.equal(held.indexOf(true), 4096);
   assert.equal(recording.ready(), undefined);
 });

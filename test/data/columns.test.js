@@ -46,10 +46,23 @@ for (const slots of [range(3, 2), [0, 2, 5]]) {
   });
 }
 
+test('a value that comes late is kept, and leaves nothing behind in a row that is used again', () => {
+  const built = new StepColumns(stepLayout(SPEC, ['value']), 2);
+  const [valued, unvalued] = [memberIn([0]), memberIn([0])];
+  valued.actor.decisions.value.fill(2.5);
+  unvalued.actor.decisions.value.fill(NaN);
+  built.presumeBlank();
+  built.append(unvalued, 0);
+  built.append(valued, 1);
+  assert.deepEqual([...built.columns[0].data], [NaN, 2.5]);
+  built.append(unvalued, 1);
+  assert.deepEqual([...built.columns[0].data], [NaN, NaN]);
+});
+
 test('a mask that comes late is kept, and leaves nothing behind in a row that is used again', () => {
   const built = new StepColumns(stepLayout(SPEC, ['mask']), 2);
   const [masked, unmasked] = [memberIn([0]), memberIn([0])];
-  built.presumeNoMask();
+  built.presumeBlank();
   built.append(masked, 0);
   masked.agent.mask = new Uint8Array(18).fill(1, 1);
   built.append(masked, 1);

@@ -125,6 +125,14 @@ test('a wide group, which holds its last steps back, records what a narrow one d
   assert.deepEqual(wide, narrow);
 });
 
+test("a wide group's rows are the same when they are more than its memory holds", async () => {
+  const job = { env: 'Pendulum-v1', envArgs: { max_episode_steps: 8000 }, episodes: 160 };
+  const [wide, narrow] = await Promise.all(
+    [160, 40].map(async (numEnvs) => read('digests', (await record({ ...job, numEnvs })).out)),
+  );
+  assert.deepEqual(wide, narrow);
+});
+
 test('dtypes, shapes and open bounds reach pyarrow and NumPy', async () => {
   const { out } = await record({ env: './kinds.mjs', episodes: 2 });
   const { columns, types, about, trajectories } = await read('table', out);
