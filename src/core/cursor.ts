@@ -61,7 +61,7 @@ export class Cursor {
   /** A thread that has been barred is about to be ended, and waits here for that. */
   enterRuntime(): void {
     const cells = this.#cells;
-    if (Atomics.compareExchange(cells, RUNTIME_CELL, OUTSIDE, IN_RUNTIME) === BARRED)
+    while (Atomics.compareExchange(cells, RUNTIME_CELL, OUTSIDE, IN_RUNTIME) === BARRED)
       Atomics.wait(cells, RUNTIME_CELL, BARRED);
     cells[1]!++;
     this.#mark(0);

@@ -54,6 +54,8 @@ export type Signal =
   | 'inference.loadingShare'
   | 'groupSize'
   | 'batchRows'
+  /** 1 where forward passes ran on the thread itself. */
+  | 'localPasses'
   /** 1 where packing observations reorders their axes. */
   | 'convertsLayout';
 

@@ -41,6 +41,7 @@ export class Meter {
   #groupSteps = 0;
   #rows = 0;
   #requests = 0;
+  #local: boolean | undefined;
   #before = { steps: 0, groupSteps: 0, ranMs: 0, delayMs: 0, collectingMs: 0 };
   #beganMs = NaN;
   #pointMs = NaN;
@@ -106,6 +107,7 @@ export class Meter {
     this.batchRows.add(rows);
     this.#rows += rows;
     this.#requests++;
+    this.#local = batch.local;
     if (!evidence) return;
     this.signal('inference.mainDelayShare', ...this.servers.add(batch, evidence, receivedMs));
     this.signal('inference.delayShare', ...evidence.delayed);
@@ -191,6 +193,7 @@ export class Meter {
     const collectingMs = this.collections.totalMs;
     this.signal('groupSize', this.#steps, this.#groupSteps);
     if (this.#requests > 0) this.signal('batchRows', this.#rows, this.#requests);
+    if (this.#local) this.signal('localPasses', 1);
     this.signal('worker.delayShare', delayMs - before.delayMs, delayMs - before.delayMs + ranMs - before.ranMs);
     this.signal('worker.gcShare', collectingMs - before.collectingMs, elapsedMs);
     for (const place of ['worker', 'inference'] as const) {

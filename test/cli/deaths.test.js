@@ -44,7 +44,7 @@ test('a run outlives its inference process and its pool', async () => {
     hold: '',
     'env.mjs': counter({ top: "import { existsSync, writeFileSync } from 'node:fs';", onStep }),
   });
-  const command = start(['run', '--env', './env.mjs', '--policy', CARTPOLE_POLICY, '--episodes', '300', '--json'], {
+  const command = start(`run --env ./env.mjs --policy ${CARTPOLE_POLICY} --episodes 300 --inference shared --json`, {
     cwd,
   });
   await until(() => existsSync(join(cwd, 'reached')), 'the job to run');

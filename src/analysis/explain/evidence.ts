@@ -27,7 +27,7 @@ interface Case extends Slowdown {
 
 export function causeOfSlowdown(slowdown: Slowdown): Cause {
   const { stage, factor, before, after } = slowdown;
-  const inServer = stage === STAGE.forward || stage === STAGE.queue;
+  const inServer = (stage === STAGE.forward || stage === STAGE.queue) && !after.signals.localPasses;
   const inHost = (stage === STAGE.env || stage === STAGE.reset) && after.signals['host.delayShare'];
   const given: Case = {
     ...slowdown,
@@ -44,9 +44,9 @@ export function causeOfSlowdown(slowdown: Slowdown): Cause {
   return { kind: 'unknown', evidence: 'nothing that was recorded changed with it' };
 }
 
-function largerBatch({ place, pair, accounts }: Case): Cause | undefined {
+function largerBatch({ stage, pair, accounts }: Case): Cause | undefined {
   const [was, is] = pair('batchRows');
-  if (place !== 'inference' || !accounts(is / was)) return undefined;
+  if ((stage !== STAGE.forward && stage !== STAGE.queue) || !accounts(is / was)) return undefined;
   return { kind: 'larger-batch', evidence: `batches had ${counted(is, 'row')}, against ${whole(was)}` };
 }
 

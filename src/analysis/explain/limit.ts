@@ -65,13 +65,14 @@ function adviceFor(stage: Stage, facts: Facts): Advice {
   const rows = meanOf(total.signals.batchRows) ?? 0;
   const smallBatches = rows < SMALL_BATCH_ROWS && `A pass has only ${counted(rows, 'row')}: ${moreAtOnce}.`;
   const moreServers = cluster ? 'start another "stepwell inference"' : 'use more cores';
+  const morePasses = total.signals.localPasses ? moreCores : moreServers;
   const advice = settings.simulation && simulationAdvice(stage);
   if (advice) return [advice];
   switch (stage) {
     case STAGE.forward:
       return [
         smallBatches,
-        device === 'cpu' ? `Use a GPU (--device cuda), or ${moreServers}.` : 'Use another GPU, or a smaller network.',
+        device === 'cpu' ? `Use a GPU (--device cuda), or ${morePasses}.` : 'Use another GPU, or a smaller network.',
         `"stepwell profile POLICY --rows ${Math.round(rows)}" shows which operators take the time.`,
       ];
     case STAGE.queue:
@@ -82,6 +83,9 @@ function adviceFor(stage: Stage, facts: Facts): Advice {
         rows < LARGE_BATCH_ROWS
           ? `A request's round trip takes ${duration(durations[stage]?.meanMs ?? 0)}. To spread it over more rows, ${moreAtOnce}.`
           : `A pass has ${counted(rows, 'row')} already, and the environments are faster than the server: ${moreServers}.`,
+        settings.inference === 'shared' &&
+          device === 'cpu' &&
+          'Without --inference shared, a small model makes no trip.',
         cluster && "Run an inference server on each worker's machine.",
       ];
     case STAGE.env:
