@@ -1,6 +1,7 @@
 /** The entry point of a lane. It takes one call at a time, and sleeps on its mailbox, which wakes for less than a port. */
 import { setImmediate } from 'node:timers/promises';
 import { parentPort, receiveMessageOnPort, workerData } from 'node:worker_threads';
+import bundles from '../core/bundles.cjs';
 import { errorToData } from '../core/errors.js';
 import { giveBack } from '../wire/spares.js';
 import { DeviceError } from './errors.js';
@@ -49,6 +50,7 @@ async function serve(): Promise<void> {
     } catch (error) {
       answer({ error: errorToData(error), device: error instanceof DeviceError ? error.device : undefined });
     }
+    if (call?.name === 'load') bundles.saveCompiledCode();
     if (call?.name === 'close') return;
     if (performance.now() < turnMs) continue;
     await setImmediate();

@@ -1,4 +1,5 @@
 import { Worker } from 'node:worker_threads';
+import bundles from '../core/bundles.cjs';
 import { errorFromData, StepwellError } from '../core/errors.js';
 import { ticksFor } from '../core/ticks.js';
 import { giveBack } from '../wire/spares.js';
@@ -28,7 +29,7 @@ export class Lane {
     private readonly onBroken: (error: Error) => void,
     proven: Set<string>,
   ) {
-    this.#thread = new Worker(new URL('lane-thread.js', import.meta.url), {
+    this.#thread = new Worker(bundles.entryOf('lane'), {
       workerData: { serverId, passes: this.#passes, mailbox: this.#mailbox.memory } satisfies LaneData,
       execArgv: [],
       resourceLimits: { maxYoungGenerationSizeMb: YOUNG_GENERATION_MB },
