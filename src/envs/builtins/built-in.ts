@@ -33,7 +33,7 @@ export abstract class BuiltInEnv implements VectorEnv {
   /** The physical state: up to four values a slot, from `4 * slot`. */
   protected readonly physics: Float64Array;
   readonly #random = new Pcg64();
-  readonly #lastStep: number;
+  protected readonly lastStep: number;
 
   constructor(
     protected readonly state: GroupState,
@@ -44,7 +44,7 @@ export abstract class BuiltInEnv implements VectorEnv {
     this.action = agent.action[0]!.data;
     this.reward = agent.reward;
     this.physics = new Float64Array(4 * state.slots);
-    this.#lastStep = settings.max_episode_steps! - 1;
+    this.lastStep = settings.max_episode_steps! - 1;
   }
 
   /** Draws the slot's first state, and writes its observation. */
@@ -67,6 +67,6 @@ export abstract class BuiltInEnv implements VectorEnv {
   protected finishStep(slot: number, reward: number, terminated: boolean): void {
     const { ended, step } = this.state;
     this.reward[slot] = reward;
-    ended[slot] = (terminated ? TERMINATED : 0) | (step[slot] === this.#lastStep ? TRUNCATED : 0);
+    ended[slot] = (terminated ? TERMINATED : 0) | (step[slot] === this.lastStep ? TRUNCATED : 0);
   }
 }
