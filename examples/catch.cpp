@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <cstdlib>
+#include <cstring>
 #include <map>
 #include <random>
 #include <string>
@@ -52,9 +53,11 @@ struct Reply {
     return *this;
   }
 
-  void send() {
-    std::string header = "{" + fields + R"(,"tensors":[)" + specs + "]}";
-    uint32_t lengths[2] = {uint32_t(8 + padded(header.size()) + body.size()), uint32_t(header.size())};
+  // A bare message has no header. In its place go the 8 bytes that its request had there.
+  void send(std::string bare = "") {
+    std::string header = bare.empty() ? "{" + fields + R"(,"tensors":[)" + specs + "]}" : bare;
+    uint32_t headerLength = bare.empty() ? header.size() : 0;
+    uint32_t lengths[2] = {uint32_t(8 + padded(header.size()) + body.size()), headerLength};
     header.resize(padded(header.size()));
     std::string message = std::string(reinterpret_cast<char*>(lengths), 8) + header + body;
     transfer(write, message.data(), message.size());
@@ -71,7 +74,8 @@ int main() {
   while (true) {
     uint32_t lengths[2];
     transfer(read, lengths, 8);
-    std::string header(padded(lengths[1]), '\0');
+    bool bare = lengths[1] == 0;
+    std::string header(bare ? 8 : padded(lengths[1]), '\0');
     transfer(read, header.data(), header.size());
     std::vector<int32_t> body((lengths[0] - 8 - header.size()) / 4);
     transfer(read, body.data(), body.size() * 4);
@@ -79,16 +83,19 @@ int main() {
     // A simulator that takes arguments would use a JSON library. This one needs only the type and the number of rows.
     auto is = [&](std::string type) { return header.rfind(R"({"type":")" + type + '"', 0) == 0; };
     if (is("open")) {
-      Reply{R"("type":"ready","protocol":1,"observationSpace":{"type":"box","shape":[3],"dtype":"float32"},)"
+      Reply{R"("type":"ready","protocol":1,"bare":true,)"
+            R"("observationSpace":{"type":"box","shape":[3],"dtype":"float32"},)"
             R"("actionSpace":{"type":"discrete","n":3,"start":-1})"}
           .send();
     }
-    if (!is("reset") && !is("step")) continue;
+    if (!bare && !is("reset") && !is("step")) continue;
 
     // Either request holds two int32 tensors: the slots, then their seeds or their actions.
-    int rows = std::stoi(header.substr(header.find(R"("shape":[)") + 9));
+    uint32_t kindAndRows[2];
+    std::memcpy(kindAndRows, header.data(), 8);
+    int rows = bare ? kindAndRows[1] : std::stoi(header.substr(header.find(R"("shape":[)") + 9));
     const int32_t *slots = body.data(), *values = slots + body.size() / 2;
-    bool resetting = is("reset");
+    bool resetting = bare ? kindAndRows[0] == 0 : is("reset");
     std::vector<float> observations;
     std::vector<double> rewards(rows);
     std::vector<uint8_t> terminated(rows), truncated(rows);
@@ -108,6 +115,6 @@ int main() {
         .add("reward", "float64", n, rewards)
         .add("terminated", "bool", n, terminated)
         .add("truncated", "bool", n, truncated)
-        .send();
+        .send(bare ? header : "");
   }
 }

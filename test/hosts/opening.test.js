@@ -55,7 +55,10 @@ describe('opening', { concurrency: 2 }, () => {
       /bin\/python could not be.*STEPWELL_PYTHON/,
     );
     writeFileSync(join(root, 'bare'), `#!/bin/sh\nexec "${process.env.STEPWELL_PYTHON}" -S "$@"\n`, { mode: 0o755 });
-    await assert.rejects(using({ STEPWELL_PYTHON: join(root, 'bare') }), /no module named (numpy|gymnasium).*pip install/);
+    await assert.rejects(
+      using({ STEPWELL_PYTHON: join(root, 'bare') }),
+      /no module named (numpy|gymnasium).*pip install/,
+    );
   });
 
   test('a module can register an id, and a file in a package can import relatively', async (t) => {

@@ -17,7 +17,12 @@ def claim() -> None:
     # The stack follows the cursor in its file.
     faulthandler.enable(CURSOR_FD)
     faulthandler.register(signal.SIGTERM, CURSOR_FD, chain=True)
-    os.register_at_fork(after_in_child=lambda: _forking_host or faulthandler.unregister(signal.SIGTERM))
+    os.register_at_fork(after_in_child=_leave_stack)
+
+
+def _leave_stack() -> None:
+    if not _forking_host:
+        faulthandler.unregister(signal.SIGTERM)
 
 
 def fork_host() -> int:

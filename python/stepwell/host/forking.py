@@ -39,7 +39,7 @@ def serve_forks(target: list[str]) -> bool:
 
     hosts = _Hosts() if safe else None
     while request := _next_request(hosts):
-        if snapshot.is_stale():
+        if snapshot.is_stale(nearby=request["first"]):
             _tell(type="stale")
             continue
         with socket.socket(socket.AF_UNIX) as listener:
@@ -124,9 +124,14 @@ def _attach(listener: socket.socket, cursor_path: str, parent: int) -> None:
         lifeline.recv(1, socket.MSG_DONTWAIT)
         os._exit(1)
     # It stays open until the process ends, even through the interpreter's teardown.
-    held = lifeline.detach()
-    host = os.getpid()
-    os.register_at_fork(after_in_child=lambda: os.getppid() == host and os.close(held))
+    held = [lifeline.detach()]
+
+    def let_go() -> None:
+        """The lifeline's closing tells of the host's end, so what the environment forks must not hold it."""
+        if held:
+            os.close(held.pop())
+
+    os.register_at_fork(after_in_child=let_go)
 
     with accept() as output, accept() as messages, open(cursor_path, "r+b", buffering=0) as cursor:
         messages.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SEND_BUFFER_BYTES)

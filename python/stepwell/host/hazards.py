@@ -86,7 +86,10 @@ class ImportWatch:
         if event in _OWN_PLACE_EVENTS:
             self._unique = True
         elif event in ("open", "os.listdir", "os.scandir") and not isinstance(args[0], int):
-            if sys._getframe(1).f_code.co_filename.startswith("<frozen importlib"):
+            caller = sys._getframe(1).f_code.co_filename
+            # Those that look for modules and packages list the job's folder, which each new run changes.
+            finds_packages = event != "open" and ("importlib" in caller or "pkg_resources" in caller)
+            if finds_packages or caller.startswith("<frozen importlib"):
                 return
             path = os.path.abspath(os.fsdecode(args[0] or "."))
             writes = event == "open" and args[2] & (os.O_WRONLY | os.O_RDWR)

@@ -50,7 +50,8 @@ class Link(Connection):
     def __init__(self, peer: socket.socket) -> None:
         super().__init__(peer)
         # A socket's own file reads through a method written in Python.
-        self._reader = io.BufferedReader(io.FileIO(peer.fileno(), closefd=False), 1 << 16)
+        file: Any = io.FileIO(peer.fileno(), closefd=False)
+        self._reader = io.BufferedReader(file, 1 << 16)
         self._requests: dict[int, _Layout] = {}
         self._results: dict[int, _Layout] = {}
 

@@ -5,7 +5,8 @@ import sys
 from types import ModuleType
 
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
-_HOST = os.path.dirname(__file__) + os.sep
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_HOST_FILES = (f"{_PACKAGE}host{os.sep}", f"{_PACKAGE}wire.py")
 
 
 def file_of(module: object) -> str:
@@ -25,7 +26,7 @@ def is_standard(file: str) -> bool:
 
 def is_own_file(file: str) -> bool:
     """Whether it is the user's, and neither a package's, Python's nor the host's."""
-    elsewhere = is_installed(file) or file.startswith((_STANDARD_LIBRARY, _HOST))
+    elsewhere = is_installed(file) or file.startswith((_STANDARD_LIBRARY, *_HOST_FILES))
     return not elsewhere and os.path.isabs(file) and os.path.isfile(file)
 
 

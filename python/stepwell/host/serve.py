@@ -35,9 +35,18 @@ def main() -> None:
         if len(target) > 2 and target[-1] == "--fork-server":
             target.pop()
             forked = serve_forks(target)
-        _serve(Link(socket.socket(fileno=SOCKET_FD)), target, loaded_before, forked)
+        holds_nothing = _serve(Link(socket.socket(fileno=SOCKET_FD)), target, loaded_before, forked)
     except BaseException as error:
         _die(error)
+    if holds_nothing:
+        # Tearing the interpreter down would copy every page that the host shares, which takes from 30 to 400 ms.
+        gc.collect()
+        atexit._run_exitfuncs()
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(0)
+    # What stays frozen is never finalised: files would go unflushed, and native libraries would report leaks.
+    gc.unfreeze()
 
 
 def _die(error: BaseException) -> NoReturn:
@@ -47,10 +56,11 @@ def _die(error: BaseException) -> NoReturn:
     os._exit(error.code if isinstance(error, SystemExit) and isinstance(error.code, int) else 1)
 
 
-def _serve(connection: Link, target: list[str], loaded_before: set[str], forked: bool) -> None:
+def _serve(connection: Link, target: list[str], loaded_before: set[str], forked: bool) -> bool:
+    """True if it ends with no file, thread, child or finaliser of the environment's left to see to."""
     opening = connection.receive()
     if opening is None:
-        return
+        return False
     cursor = memoryview(mmap.mmap(CURSOR_FD, CURSOR_BYTES)).cast("i")
     held = resources() if forked else None
     try:
@@ -62,7 +72,7 @@ def _serve(connection: Link, target: list[str], loaded_before: set[str], forked:
         version = fingerprint(env, own, registered=target[0] == "gym")
     except Exception as error:
         connection.send({"type": "error", **report(error), **explain(error)})
-        return
+        return False
     connection.send({"type": "ready", "protocol": PROTOCOL, "bare": True, "version": version, **description})
     # Otherwise each full collection walks all that was imported, and shows up as a slow step.
     gc.freeze()
@@ -81,14 +91,7 @@ def _serve(connection: Link, target: list[str], loaded_before: set[str], forked:
             connection.answer(group, request)
         connection.answer_bare(group)
     instances.close()
-    if held and held == resources() and not _has_finalisers(env, own):
-        # With nothing left open, tearing the interpreter down would only copy every page that the host shares.
-        atexit._run_exitfuncs()
-        sys.stdout.flush()
-        sys.stderr.flush()
-        os._exit(0)
-    # What stays frozen is never finalised: files would go unflushed, and native libraries would report leaks.
-    gc.unfreeze()
+    return forked and held == resources() and not _has_finalisers(env, own)
 
 
 def _has_finalisers(env: Any, own: set[str]) -> bool:

@@ -2,8 +2,11 @@
 import type { Duplex } from 'node:stream';
 
 export type FromThread =
-  /** `socket` is where the host is to listen, and `cursor` the file that it is to take as its cursor. */
-  | { type: 'fork'; args: string[]; socket: string; cursor: string }
+  /**
+   * `socket` is where the host is to listen, and `cursor` the file that it is to take as its cursor. `first` is set for
+   * a thread's first host of a job, before which the server looks further for changes.
+   */
+  | { type: 'fork'; args: string[]; socket: string; cursor: string; first: boolean }
   /** The deadline has passed, and the server is still importing. */
   | { type: 'overdue' };
 

@@ -44,7 +44,7 @@ export class ForkServers {
       this.#desks.delete(key);
       this.#desks.set(key, desk);
       desk.prepare();
-      this.#trim(desk);
+      this.#trim();
       return desk.address;
     } catch {
       return undefined;
@@ -59,23 +59,21 @@ export class ForkServers {
   }
 
   #open(key: string, command: HostCommand, root: string): Desk {
-    const desk: Desk = new Desk(join(this.scratchDir, `py${randomUUID().slice(0, 8)}`), command, this.limits.idleMs, {
+    return new Desk(join(this.scratchDir, `py${randomUUID().slice(0, 8)}`), command, this.limits.idleMs, {
       start: (reorder) => {
         const server = new ForkServer(command, root, this.onOutput, reorder);
         this.#servers.add(server);
         void server.ended.then(() => this.#servers.delete(server));
         return server;
       },
-      onIdle: () => this.#trim(desk),
+      onIdle: () => this.#trim(),
       onExpired: () => this.#drop(key),
     });
-    return desk;
   }
 
-  #trim(spared: Desk): void {
+  #trim(): void {
     const idle = [...this.#desks].filter(([, desk]) => desk.idle);
-    const others = idle.filter(([, desk]) => desk !== spared);
-    for (const [key] of others.slice(0, Math.max(0, idle.length - this.limits.idleServers))) this.#drop(key);
+    for (const [key] of idle.slice(0, Math.max(0, idle.length - this.limits.idleServers))) this.#drop(key);
   }
 
   #drop(key: string): void {

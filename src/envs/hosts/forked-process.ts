@@ -15,6 +15,11 @@ const TAIL_LINES = 20;
 /** How long to wait for a dead host's last output, which a descendant that left the group can hold open. */
 const DRAIN_MS = 200;
 
+export interface ForkSource {
+  address: string;
+  first: boolean;
+}
+
 type Exited = Extract<ToThread, { type: 'exited' }>;
 
 export class ForkedProcess implements HostProcess {
@@ -32,10 +37,10 @@ export class ForkedProcess implements HostProcess {
   #exit: Exited | undefined;
 
   /** `cursor` must have a path, beside which the host listens. */
-  constructor(address: string, { args }: HostCommand, cursor: CursorFile, onread: OnReadOpts) {
+  constructor({ address, first }: ForkSource, { args }: HostCommand, cursor: CursorFile, onread: OnReadOpts) {
     this.#path = `${cursor.path!}s`;
     this.#owner = connect(address);
-    tell<FromThread>(this.#owner, { type: 'fork', args, socket: this.#path, cursor: cursor.path! });
+    tell<FromThread>(this.#owner, { type: 'fork', args, socket: this.#path, cursor: cursor.path!, first });
     this.forked = new Promise((resolve) => {
       this.#owner.once('close', () => resolve(false));
       hear<ToThread>(this.#owner, (message) => {

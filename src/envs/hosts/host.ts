@@ -11,7 +11,7 @@ import { createMessage, parseMessage, WireError, type Header, type Message } fro
 import type { EnvRequest } from '../contract.js';
 import type { HostCommand } from './command.js';
 import { CursorFile, type HostPosition } from './cursor-file.js';
-import { ForkedProcess } from './forked-process.js';
+import { ForkedProcess, type ForkSource } from './forked-process.js';
 import { Inbox } from './inbox.js';
 import { spawnHost, type HostProcess } from './process.js';
 
@@ -61,12 +61,13 @@ export class Host {
   constructor(
     command: HostCommand,
     private readonly request: Pick<EnvRequest, 'root' | 'timeoutsMs' | 'forkServer' | 'render'>,
+    { first = false } = {},
   ) {
     // What renders may need to know so before it is imported.
     const address = command.kind === 'python' && !request.render ? request.forkServer : undefined;
     const forks = address !== undefined && existsSync(address);
     this.#cursor = new CursorFile(forks ? join(dirname(address), `h${randomUUID().slice(-12)}`) : undefined);
-    this.#ended = this.#run(command, forks ? address : undefined);
+    this.#ended = this.#run(command, forks ? { address, first } : undefined);
   }
 
   /** Undefined until there is a process, and when the program could not be run at all. */
@@ -173,7 +174,7 @@ export class Host {
     return this.#ended;
   }
 
-  async #run(command: HostCommand, forkServer: string | undefined): Promise<Loss> {
+  async #run(command: HostCommand, forkServer: ForkSource | undefined): Promise<Loss> {
     let afresh = true;
     if (forkServer) {
       const fork = (this.#process = new ForkedProcess(forkServer, command, this.#cursor, this.#inbox.onread));

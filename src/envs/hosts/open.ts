@@ -18,7 +18,7 @@ import { HOST_PROTOCOL, parseDescription, type Description } from './protocol.js
 export async function openHost(request: EnvRequest): Promise<EnvSource> {
   const command = commandFor(request);
   /** The host that described the environment, or that a trial has left, until a group takes it over. */
-  let spare: Host | undefined = new Host(command, request);
+  let spare: Host | undefined = new Host(command, request, { first: true });
   let spareIsUsed = false;
   let closed = false;
   let first: Greeting;
