@@ -20,7 +20,7 @@ def batches(task: Task) -> Iterator[Any]:
     while True:
         observations, rewards, terminated, truncated, info = pool.recv()
         pool.send(act(observations), info["env_id"])
-        yield rewards, terminated | truncated
+        yield info["env_id"], rewards, terminated | truncated
 
 
 def play(task: Task, _copy: int) -> Totals:

@@ -23,14 +23,18 @@ class WholeGames(gym.Wrapper[Any, Any, Any, Any]):
         return self.frames
 
     def reset(self, **arguments: Any) -> tuple[np.ndarray, dict[str, Any]]:
+        self.env.set_wrapper_attr("was_real_done", True)
+        return self.begin_life(**arguments), {}
+
+    def begin_life(self, **arguments: Any) -> np.ndarray:
         frame, _ = self.env.reset(**arguments)
         self.frames = self.blank
-        return self.push(frame), {}
+        return self.push(frame)
 
     def step(self, action: Any) -> Any:
         frame, reward, terminated, truncated, _ = self.env.step(action)
         if terminated and not self.env.get_wrapper_attr("was_real_done"):
-            return self.reset()[0], reward, False, False, {}
+            return self.begin_life(), reward, False, False, {}
         return self.push(frame), reward, terminated, truncated, {}
 
 

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -42,18 +42,23 @@ def added(parts: Iterable[Totals]) -> Totals:
     return Totals(*map(sum, zip(*parts, strict=True)))
 
 
-def count_steps(task: Task, batches: Iterator[tuple[np.ndarray, np.ndarray]], reset_steps: int) -> Totals:
-    """Takes batches of (rewards, endings) until this copy has made its part of `task.steps`.
+def count_steps(task: Task, batches: Iterator[tuple[Any, np.ndarray, np.ndarray]], reset_steps: int) -> Totals:
+    """Takes batches of (index of their environments, rewards, endings) until this copy has made its part of the steps.
 
-    `reset_steps` is 1 where a reset takes the place of the step after an ending, and so is no step.
+    `reset_steps` is 1 where a reset takes the place of the step after an ending, and so is no step. The reward is that
+    of the episodes that ended.
     """
     steps, reward, episodes = 0, 0.0, 0
+    returns = np.zeros(task.envs * max(1, task.workers), np.float32)
     while steps * task.copies < task.steps:
-        rewards, endings = next(batches)
-        ended = int(np.count_nonzero(endings))
-        steps += len(rewards) - reset_steps * ended
-        reward += float(rewards.sum())
-        episodes += ended
+        index, rewards, endings = next(batches)
+        returns[index] += rewards
+        steps += len(rewards)
+        if ended := int(np.count_nonzero(endings)):
+            steps -= reset_steps * ended
+            episodes += ended
+            reward += float(returns[index][endings].sum())
+            returns[index] *= ~endings
     return Totals(steps, reward, episodes)
 
 

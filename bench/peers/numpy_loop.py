@@ -15,7 +15,7 @@ def batches(task: Task, copy: int) -> Iterator[Any]:
     observations, _ = vector.reset(seed=copy)
     while True:
         observations, rewards, terminated, truncated, _ = vector.step(act(observations))
-        yield rewards, terminated | truncated
+        yield slice(None), rewards, terminated | truncated
 
 
 def play(task: Task, copy: int) -> Totals:

@@ -33,10 +33,12 @@ def batches(task: Task, copy: int) -> Iterator[Any]:
     vector = make_vector(task)
     act = onnx_policy.load(task, vector.single_action_space)
     vector.async_reset(copy)
+    observations, *_ = vector.recv()
     while True:
-        observations, rewards, terminated, truncated, *_ = vector.recv()
-        yield rewards, terminated | truncated
         vector.send(act(observations))
+        observations, rewards, *_, index, _ = vector.recv()
+        # It does not flag its time limit, but only an episode's last step has no reward.
+        yield index if task.workers else slice(None), rewards, rewards == 0
 
 
 def play(task: Task, copy: int) -> Totals:

@@ -48,24 +48,27 @@ class Lane(gym.Env[Any, Any]):
         self.share, self.env = share, envs.make(share.env, disable_env_checker=True)
         self.observation_space, self.action_space = self.env.observation_space, self.env.action_space
         self.first = np.zeros(self.observation_space.shape, self.observation_space.dtype)
-        self.playing, self.steps, self.reward = False, 0, 0.0
+        self.episode: int | None = None
+        self.steps, self.reward = 0, 0.0
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
-        if self.playing and self.steps:
-            raise RuntimeError("The framework reset an environment in the middle of an episode.")
-        if not self.playing and (seed := next(self.share.seeds, None)) is not None:
-            self.first, _ = self.env.reset(seed=seed)
-            self.playing, self.steps, self.reward = True, 0, 0.0
+        """An episode that is under way starts again, as after TorchRL's trial steps. One with no step is left alone."""
+        untouched = self.episode is not None and self.steps == 0
+        if self.episode is None:
+            self.episode = next(self.share.seeds, None)
+        if self.episode is not None and not untouched:
+            self.first, _ = self.env.reset(seed=self.episode)
+            self.steps, self.reward = 0, 0.0
         return self.first, {}
 
     def step(self, action: Any) -> Any:
-        if not self.playing:
+        if self.episode is None:
             return self.first, 0.0, False, False, {}
         observation, reward, terminated, truncated, _ = self.env.step(action)
         self.steps += 1
         self.reward += float(reward)
         if terminated or truncated:
-            self.playing = False
+            self.episode = None
             self.share.add(Totals(self.steps, self.reward, 1))
         return observation, reward, terminated, truncated, {}
 

@@ -183,7 +183,7 @@ export function bareNetwork(agents, candidates) {
 /** A script that trains from the round's seed until it has solved its task. */
 export function trainer(id, name, path) {
   return {
-    ...{ id, name, work: 'until solved', warms: true },
+    ...{ id, name, work: 'until solved' },
     async measure({ round }) {
       const result = await runPython([join(ROOT, path), `--seed=${round}`]);
       if (!result.solved) throw new Error(`Seed ${round} was not solved in ${result.steps} steps.`);

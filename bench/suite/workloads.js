@@ -34,7 +34,7 @@ const SIZES = {
     sb3: [{ envs: 64 }, { envs: 32 }, { workers: 2 * CORES }, { workers: 8 * CORES }],
   },
   atari: {
-    loop: [4, 2, 8],
+    loop: [2, 4, 8],
     frameworks: [4, 2, 8],
     sb3: [{ workers: 4 * CORES }, { workers: 2 * CORES }, { envs: 8 }].map((each) => ({ ...each, threads: CORES })),
   },
@@ -109,11 +109,11 @@ function tracing(env, episodesPerCore) {
 export const WORKLOADS = {
   'gym-cartpole': longJob(
     '`gym:CartPole-v1`, with a trained 64-64 network',
-    gym('CartPole-v1', MODELS.cartpole, 5632 * CORES),
+    gym('CartPole-v1', MODELS.cartpole, 3584 * CORES),
     SIZES.light,
     { exact: true, contenders: [shared] },
   ),
-  mujoco: gymJob('HalfCheetah-v5', 384, SIZES.physics, {
+  mujoco: gymJob('HalfCheetah-v5', 256, SIZES.physics, {
     exact: true,
     pss: true,
     meanLength: 1000,
@@ -122,7 +122,7 @@ export const WORKLOADS = {
   }),
   atari: longJob(
     "Atari Breakout in Stable-Baselines3's wrappers, with the DQN paper's network and seeded weights",
-    { env: `py:${join(ROOT, 'examples/atari.py')}:make`, peerEnv: 'atari', model: MODELS.atari, episodes: 80 * CORES },
+    { env: `py:${join(ROOT, 'examples/atari.py')}:make`, peerEnv: 'atari', model: MODELS.atari, episodes: 96 * CORES },
     SIZES.atari,
     {
       contenders: [
@@ -134,8 +134,8 @@ export const WORKLOADS = {
       ],
     },
   ),
-  acrobot: gymJob('Acrobot-v1', 1024, SIZES.light),
-  hopper: gymJob('Hopper-v5', 4096, SIZES.physics),
+  acrobot: gymJob('Acrobot-v1', 640, SIZES.light),
+  hopper: gymJob('Hopper-v5', 1792, SIZES.physics),
 
   cartpole: {
     title: 'The built-in CartPole, with a trained 64-64 network',
@@ -143,14 +143,14 @@ export const WORKLOADS = {
       env: 'CartPole-v1',
       peerEnv: 'CartPole-v1',
       model: MODELS.cartpole,
-      episodes: 131_072 * CORES,
+      episodes: 81_920 * CORES,
       meanLength: 500,
     },
     contenders: [
       run(),
       peer('numpy', sized([4096, 2048, 8192], { copies: CORES })),
       peer('pufferlib', [
-        ...sized([1024, 512, 4096], { copies: CORES }),
+        ...sized([4096, 1024], { copies: CORES }),
         { envs: 4096, threads: CORES },
         { envs: 4096, workers: CORES },
       ]),
@@ -163,26 +163,26 @@ export const WORKLOADS = {
   arena: game(
     'arena',
     'The arena: six agents, each with 231 observations and 90 actions',
-    { episodes: 1600 * CORES },
+    { episodes: 1280 * CORES },
     6,
     [...[384, 96, 1536].map(onEachCore), onAllCores(1536)],
   ),
   // Short episodes, or the job would hold too few of them to fill a batch.
-  frames: game('frames', 'Frames, with a network of 300 MB', { envArgs: { balls: 1 }, episodes: 768 * CORES }, 1, [
+  frames: game('frames', 'Frames, with a network of 300 MB', { envArgs: { balls: 1 }, episodes: 448 * CORES }, 1, [
     ...[512, 256, 1024].map(onAllCores),
     ...[256, 512].map(onEachCore),
   ]),
 
   'short-mujoco': shortJob('HalfCheetah-v5', () => seededNetwork('HalfCheetah-v5'), [25, 10, 17, 50], { exact: true }),
-  'short-lander': shortJob('LunarLander-v3', MODELS.lander, [25, 10, 17, 50]),
+  'short-lander': shortJob('LunarLander-v3', MODELS.lander, [17, 10, 25, 50]),
   'short-cartpole': shortJob('CartPole-v1', MODELS.cartpole, [], {
     exact: true,
-    contenders: [run(), peer('loop', sized([100, 50, 34]), { name: 'A loop in one process' }), warmSubmit, warmClient],
+    contenders: [run(), peer('loop', sized([50, 34, 100]), { name: 'A loop in one process' }), warmSubmit, warmClient],
     targets: [atLeast(0.5, 'loop'), atLeast(1, 'loop', 'submit')],
   }),
 
-  'tracing-cartpole': tracing('CartPole-v1', 65_536),
-  'tracing-gym': tracing('gym:CartPole-v1', 1536),
+  'tracing-cartpole': tracing('CartPole-v1', 32_768),
+  'tracing-gym': tracing('gym:CartPole-v1', 1024),
 
   waiting: {
     title: '16 environments whose steps wait 1 to 50 ms',
