@@ -27,7 +27,12 @@ const gym = (id, model, episodes) => ({ env: `gym:${id}`, peerEnv: id, model, ep
 
 /** Environments in one process, by what a step costs. A framework pays more for a pass, and so takes larger batches. */
 const SIZES = {
-  light: { loop: [64, 32, 128, 256], frameworks: [256, 64, 1024], sb3: [{ envs: 256 }, { envs: 64 }, { envs: 1024 }] },
+  light: {
+    loop: [64, 32, 128, 256],
+    frameworks: [256, 64, 1024],
+    rllib: [64, 256],
+    sb3: [{ envs: 256 }, { envs: 64 }, { envs: 1024 }],
+  },
   physics: {
     loop: [32, 16, 64],
     frameworks: [64, 32, 128],
@@ -49,7 +54,7 @@ function longJob(title, job, sizes, { contenders = [], targets = [], ...rest } =
     contenders: [
       run(),
       loop(sizes.loop),
-      peer('rllib', sized(sizes.frameworks, { copies: CORES })),
+      peer('rllib', sized(sizes.rllib ?? sizes.frameworks, { copies: CORES })),
       peer('sample-factory', sized(sizes.frameworks, { workers })),
       peer('torchrl', [
         ...sized(sizes.frameworks, { workers, mode: 'manual' }),
