@@ -18,7 +18,7 @@ const ENTRIES = {
 /** These load files of their own at run time, or are large and needed by few commands. */
 const EXTERNAL = [
   ...['onnxruntime-node', 'esbuild', 'parquet-wasm', 'piscina', 'bullmq', 'ioredis', 'pino', 'prom-client'],
-  ...['fastify', '@fastify/*', '@opentelemetry/exporter-*'],
+  ...['fastify', '@fastify/*', '@opentelemetry/exporter-*', 'tinyglobby', 'gifenc', 'csv-stringify'],
 ];
 
 /** Lets a module find files from where it was before bundling, and has esbuild follow its calls of `require`. */
@@ -51,6 +51,8 @@ for (const [name, entry] of Object.entries(ENTRIES)) {
     supported: { 'dynamic-import': false },
     external: EXTERNAL,
     plugins: [ownModules],
+    // A library that finds its files through import.meta would fail only when it is used.
+    logOverride: { 'empty-import-meta': 'error' },
     legalComments: 'none',
     metafile: true,
     write: false,

@@ -77,6 +77,8 @@ export const probeReportSchema = z.object({
   fingerprint: z.string(),
   device: name,
   inference: z.enum(['local', 'shared']),
+  /** The part of the dearest local pass's time that does not grow with its rows. */
+  fixedPassMs: z.number().optional(),
   cost: z.object({ stepMs: z.number(), cpuShare: z.number() }),
   isolation: z.object({ freshInstance: z.boolean(), ownCopy: z.boolean().optional(), ownProcess: z.boolean() }),
   /** Those of several policies that cannot play, by hash. */

@@ -53,7 +53,7 @@ export interface Dealer {
   slotLimit(group: Group): number;
   /** Some environments were started for the first time, which took `ms`. */
   started(ms: number): void;
-  /** A group has taken a step in `count` environments, which spent `ms` on it. */
+  /** A group has taken a step in `count` environments, which took `ms` without any wait for a server. */
   stepped(count: number, ms: number): void;
 }
 
@@ -186,7 +186,7 @@ export class Group {
 
     this.#timer?.noteReplies();
     for (const cast of this.casts.values()) cast.act();
-    if (state.ended.includes(FAILED)) this.#release();
+    if (state.findFailed() >= 0) this.#release();
     if (running.count === 0) return replies.length > 0;
     this.#tally.countTurns(running);
     if (this.#output) this.#write('acted');
@@ -203,10 +203,10 @@ export class Group {
     this.#tally.addRewards(running);
     this.#tally.checkObservations(running, 'step');
     this.#timer?.noteStep(envMs, endMs);
-    this.dealer.stepped(running.count, endMs - envMs);
-    const anyEnded = this.#advance();
+    this.dealer.stepped(running.count, endMs - (replies.length > 0 ? envMs : packMs));
+    this.#advance();
     if (this.#output) this.#write('stepped');
-    if (anyEnded || this.#output) this.#release();
+    if (state.anyEnded) this.#release();
     await this.#timer?.noteDone();
     return replies.length > 0;
   }
@@ -215,18 +215,16 @@ export class Group {
     return this.options.careful ? Promise.resolve(call).then(() => nextTurn()) : call;
   }
 
-  /** Counts the step, and tells whether it ended any episode. */
-  #advance(): boolean {
-    const { state, running } = this;
-    const { ended, step, maxSteps, newLife } = state;
-    let anyEnded = 0;
-    for (let index = 0; index < running.count; index++) {
-      const slot = running.slots[index]!;
+  /** Counts the step. */
+  #advance(): void {
+    const { slots, count } = this.running;
+    const { ended, step, maxSteps, newLife } = this.state;
+    // With no call in it, the first loop keeps its arrays in registers.
+    for (let index = 0; index < count; index++) {
+      const slot = slots[index]!;
       if (ended[slot] !== FAILED && ++step[slot]! >= maxSteps) ended[slot]! |= TRUNCATED;
-      if (newLife?.[slot]) this.castOf[slot]!.forget(slot);
-      anyEnded |= ended[slot]!;
     }
-    return anyEnded !== 0;
+    for (const slot of newLife ? slots.subarray(0, count) : []) if (newLife![slot]) this.castOf[slot]!.forget(slot);
   }
 
   #write(event: 'acted' | 'stepped'): void {

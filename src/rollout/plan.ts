@@ -5,14 +5,17 @@ import type { EnvSource, Isolation } from '../envs/contract.js';
 
 /** The CPU time of a trip to the inference server and back, whatever its rows. */
 export const TRIP_MS = 0.2;
-/** The same for a local pass with the loop's own work around it, and for a trip to a host. */
-const LOCAL_PASS_MS = 0.02;
+/** The same for the loop's own work around a local pass, and for a trip to a host. */
+const LOOP_MS = 0.015;
 const HOST_TRIP_MS = 0.05;
 /**
- * A group whose step takes this long grows no further. A larger one would fall out of the cache, which in a host costs
- * less than the trips that it saves.
+ * A group grows until its step takes this many times what a step costs whatever its size, and at least a millisecond.
+ * A larger one would save little more, and would fall out of the cache.
  */
-const GROUP_STEP_MS = { inThread: 2, hosted: 4 };
+const STEP_OVER_OVERHEAD = Number(process.env.SOO ?? 20);
+const LEAST_GROUP_STEP_MS = Number(process.env.LGS ?? 1);
+/** A shard of this much stepping is worth its commit. */
+const SHARD_STEP_MS = 2;
 /** Above this an environment gets a group of its own, so that it holds up no other. */
 const SLOW_STEP_MS = 1;
 const MAX_GROUP_SLOTS = 2048;
@@ -51,11 +54,13 @@ export interface PlanLimits {
   /** This thread's even share of the job's episodes. With more at once, it would leave other threads idle. */
   episodes?: number;
   placement: Placement;
+  /** The part of a local pass's time that does not grow with its rows. */
+  fixedPassMs?: number;
 }
 
 export function planGroups(source: EnvSource, cost: EnvCost, isolation: Isolation, limits: PlanLimits): GroupPlan {
   if (isolation.ownProcess && !source.hosted) return fixedPlan(1, source.fixedSlots ?? 1, 1);
-  const { slots, episodes = Infinity, placement } = limits;
+  const { slots, episodes = Infinity, placement, fixedPassMs = 0 } = limits;
   const slow = cost.stepMs > SLOW_STEP_MS;
   const cap = (source.hosted && limits.envsPerHost) || Infinity;
   const most = source.fixedSlots ?? (slow || isolation.ownProcess ? 1 : Math.min(cap, slotsThatFit(source)));
@@ -72,13 +77,14 @@ export function planGroups(source: EnvSource, cost: EnvCost, isolation: Isolatio
   const groups = Math.min(wanted, MAX_GROUPS[place]);
   const size = source.fixedSlots ?? Math.min(most, Math.ceil(episodes / leastGroups));
   const first = Math.min(groups, OVERLAPPING_GROUPS);
+  const overheadMs = (placement === 'shared' ? TRIP_MS : LOOP_MS + fixedPassMs) + (source.hosted ? HOST_TRIP_MS : 0);
   return {
     ...fixedPlan(groups, size, groups * size),
     // A built-in has no instances, whose start and memory are what other environments grow slowly for.
     ...(!source.pure && { startSlots: Math.min(groups * size, OVERLAPPING_GROUPS * (source.fixedSlots ?? 1)) }),
     leastGroups: first,
-    groupStepMs: GROUP_STEP_MS[place],
-    overheadMs: (placement === 'shared' ? TRIP_MS : LOCAL_PASS_MS) + (source.hosted ? HOST_TRIP_MS : 0),
+    groupStepMs: Math.max(LEAST_GROUP_STEP_MS, STEP_OVER_OVERHEAD * overheadMs),
+    overheadMs,
     episodes: limits.episodes,
   };
 }
@@ -90,14 +96,14 @@ export function fixedPlan(groups: number, slotsPerGroup: number, slots: number):
     startSlots: slots,
     maxSlots: slots,
     leastGroups: Math.min(groups, OVERLAPPING_GROUPS),
-    groupStepMs: GROUP_STEP_MS.inThread,
+    groupStepMs: LEAST_GROUP_STEP_MS,
     overheadMs: TRIP_MS,
   };
 }
 
 /** The fewest episodes that are worth a shard: enough to fill a group, or a good part of a thread's groups. */
 export function smallestShard(plan: GroupPlan, { stepMs }: EnvCost): number {
-  return Math.ceil(Math.max(Math.min(plan.slotsPerGroup, GROUP_STEP_MS.inThread / stepMs), plan.groups / 4));
+  return Math.ceil(Math.max(Math.min(plan.slotsPerGroup, SHARD_STEP_MS / stepMs), plan.groups / 4));
 }
 
 function slotsThatFit({ agents }: EnvSource): number {

@@ -2,7 +2,7 @@ import type { SlotList } from '../core/columns.js';
 import { STAGE, type Stage } from '../core/stages.js';
 import type { Place } from '../core/timings.js';
 import type { VectorEnv } from '../envs/contract.js';
-import { FAILED, type GroupState } from '../envs/group-state.js';
+import type { GroupState } from '../envs/group-state.js';
 import { causeOfLoss, keptLoss } from '../telemetry/losses.js';
 import type { Meter, Watches } from '../telemetry/meter.js';
 import type { FlightRecorder } from '../telemetry/recorder.js';
@@ -41,8 +41,6 @@ export class StepTimer {
   /** By slot, since the step that follows a reset overwrites the environment's clock. */
   readonly #resetStartMs: Float64Array;
   readonly #resetEndMs: Float64Array;
-  /** The slots' endings, as a Buffer, whose search is many times faster than a typed array's. */
-  readonly #ended: Buffer;
   #packMs = 0;
   #packedMs = 0;
   #sampleMs = 0;
@@ -68,8 +66,6 @@ export class StepTimer {
     this.#meter = recorder.meter;
     const { stages } = recorder.meter;
     this.#stages = group.env.caller ? { ...stages, env: stages.simulator } : stages;
-    const { buffer, byteOffset, length } = group.state.ended;
-    this.#ended = Buffer.from(buffer, byteOffset, length);
     this.#resetStartMs = new Float64Array(group.state.slots);
     this.#resetEndMs = new Float64Array(group.state.slots);
   }
@@ -172,7 +168,7 @@ export class StepTimer {
     if (recorder.wantsBaseline) {
       recorder.keep('baseline', this.#describe(running.slots[Math.floor(Math.random() * running.count)]!));
     }
-    for (let slot = -1; (slot = this.#ended.indexOf(FAILED, slot + 1)) >= 0;) {
+    for (let slot = -1; (slot = state.findFailed(slot + 1)) >= 0;) {
       if (state.faults[slot]!.kind !== 'bystander') recorder.keep('failed', this.#describe(slot));
     }
     for (let index = 0; this.#tracing && index < running.count; index++) {
@@ -239,9 +235,9 @@ export class StepTimer {
 
   /** Keeps the first call that timed out or took its host down, which wrote no clock. Gives its slot, or -1. */
   #keepLoss(phase: 'reset' | 'step', startMs: number, endMs: number): number {
-    const { faults } = this.group.state;
-    for (let slot = -1; (slot = this.#ended.indexOf(FAILED, slot + 1)) >= 0;) {
-      const { kind, message: error } = faults[slot]!;
+    const { state } = this.group;
+    for (let slot = -1; (slot = state.findFailed(slot + 1)) >= 0;) {
+      const { kind, message: error } = state.faults[slot]!;
       if (kind !== 'fatal' || !causeOfLoss(error) || !this.group.shardOf[slot]) continue;
       const record = phase === 'step' ? this.#describe(slot) : { ...this.#identify(slot), requests: [] };
       this.recorder.lose(keptLoss({ ...record, error }, phase, interval(startMs, endMs)));

@@ -1,4 +1,5 @@
 /** The flight recorder: sees the duration of every stage of every step, and keeps the few that deserve spans. */
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Directive } from '../core/stages.js';
 import type { Totals } from '../core/timings.js';
 import { blameOf, type Witnesses } from './blame.js';
@@ -28,7 +29,7 @@ export class FlightRecorder {
   readonly meter: Meter;
   /** True until this window has its baseline step. */
   wantsBaseline = true;
-  readonly #timer = setInterval(() => void this.flush(), WINDOW_MS);
+  readonly #timer = setInterval(() => void this.endWindow(), WINDOW_MS);
   readonly #policies = new Set<string>();
   #capture: (Directive & { untilMs: number }) | undefined;
   /** Failed and baseline steps, which wait for the window's end in case they were also slow. */
@@ -93,6 +94,12 @@ export class FlightRecorder {
     const earlier = this.#delivered;
     void this.#sendTraced();
     return earlier;
+  }
+
+  /** `flush`, after the turn of the event loop in which the last collections of garbage are reported. */
+  async endWindow(): Promise<void> {
+    await nextTurn();
+    await this.flush();
   }
 
   /** Ends the window. Resolves when all that was kept so far has been delivered. */

@@ -15,10 +15,12 @@ import type { ThreadConfig } from './messages.js';
 import { MAX_LOCAL_BYTES, SMALL_PASS_MS, type PassCost } from './placement.js';
 import type { VersionedInference } from './versions.js';
 
-/** With `pass`, which of the two is cheaper still depends on the environment. */
 export interface Choice {
   placement: Placement;
+  /** Of the model with the longest pass, if that was timed here. */
   pass?: PassCost;
+  /** Whether the environment's cost may yet make the server the cheaper. */
+  open?: boolean;
 }
 
 export class ThreadInference {
@@ -62,23 +64,21 @@ export class ThreadInference {
   async choose(job: Assignment['job']): Promise<Choice> {
     const { settings, device } = job;
     if (modelsOf(job).length === 0) return { placement: 'local' };
-    if (settings.inference !== 'auto') return { placement: settings.inference };
-    if (device !== 'auto' && device !== 'cpu') return { placement: 'shared' };
+    if (settings.inference === 'local') return { placement: 'local', pass: await this.#timeLocally(job, Infinity) };
+    if (!mayBeLocal(job)) return { placement: 'shared' };
     const dearest = await this.#timeLocally(job);
-    if (dearest && dearest.oneRowMs <= SMALL_PASS_MS) return { placement: 'local' };
+    if (dearest && dearest.oneRowMs <= SMALL_PASS_MS) return { placement: 'local', pass: dearest };
     if (this.#servers.length === 0) throw new NoServerError('The job needs an inference server, and none is running.');
     // A server elsewhere brings cores or a GPU of its own.
     if (!dearest || !this.config.ownServer || this.#servers.length > 1) return { placement: 'shared' };
     const mayHaveGpu = device === 'auto' && likelyDevices().length > 1;
     const served = mayHaveGpu && (await (await this.at('shared')).load(dearest.hash, device));
-    return served && served.device !== 'cpu' ? { placement: 'shared' } : { placement: 'local', pass: dearest };
+    return served && served.device !== 'cpu' ? { placement: 'shared' } : { placement: 'local', pass: dearest, open: true };
   }
 
   /** Loads what `choose` would, for a thread that has nothing else to do while another probes the job. */
   async warmUp(job: Assignment['job']): Promise<void> {
-    const { settings, device, policies } = job;
-    if (settings.inference === 'shared' || (device !== 'auto' && device !== 'cpu')) return;
-    await this.#timeLocally({ settings, policies: policies.slice(0, 1) });
+    if (mayBeLocal(job)) await this.#timeLocally({ ...job, policies: job.policies.slice(0, 1) });
   }
 
   close(): void {
@@ -89,11 +89,11 @@ export class ThreadInference {
   /** The model with the longest pass, or nothing when the models are too large for each thread to hold. */
   async #timeLocally(
     job: Pick<Assignment['job'], 'settings' | 'policies'>,
+    roomBytes = MAX_LOCAL_BYTES,
   ): Promise<(PassCost & { hash: string }) | undefined> {
     const hashesOf = (some: typeof job): Set<string> => new Set(modelsOf(some).map(({ hash }) => hash));
     // Policies take turns, but any opponent may be drawn at any time.
     const opponents = hashesOf({ ...job, policies: [] });
-    let roomBytes = MAX_LOCAL_BYTES;
     let dearest = { hash: '', oneRowMs: 0, rowMs: 0 };
     for (const hash of new Set([...opponents, ...hashesOf(job)])) {
       try {
@@ -110,4 +110,8 @@ export class ThreadInference {
     }
     return dearest;
   }
+}
+
+function mayBeLocal({ settings, device }: Assignment['job']): boolean {
+  return settings.inference !== 'shared' && (device === 'auto' || device === 'cpu');
 }

@@ -130,10 +130,11 @@ export class ThreadJob {
           ? unprobed({ ...settings, source }, crash)
           : await probeEnv({ ...settings, source, inference, ticket });
       if (settings.stream) (await import('./stream-fit.js')).assertCanStream(source, found.isolation, settings);
-      const placement = choice.pass ? this.#cheaper(source, found, choice.pass) : choice.placement;
+      const placement = choice.open ? this.#cheaper(source, found, choice.pass!) : choice.placement;
       return {
         ...found,
         inference: placement,
+        fixedPassMs: choice.pass && Math.max(0, choice.pass.oneRowMs - choice.pass.rowMs),
         fingerprint: source.fingerprint,
         device,
         unfit,
@@ -207,7 +208,7 @@ export class ThreadJob {
     const block = await playing;
     await film?.save(job.dir!);
     // Kept steps must reach the scheduler before the commit that they belong to, or that may end the job.
-    if (this.#recorder?.keepsAll || this.#rollout!.openShards.length === 0) await this.#recorder?.flush();
+    if (this.#recorder?.keepsAll || this.#rollout!.openShards.length === 0) await this.#recorder?.endWindow();
     return block;
   }
 
@@ -248,7 +249,7 @@ export class ThreadJob {
       this.#leases.delete(lease);
       this.#reportedSteps -= lease.rollout?.steps ?? 0;
     });
-    await this.#recorder?.flush();
+    await this.#recorder?.endWindow();
   }
 
   async close(): Promise<void> {
@@ -294,7 +295,7 @@ export class ThreadJob {
     return lineup;
   }
 
-  #plan(source: EnvSource, probe: Pick<ProbeReport, 'cost' | 'isolation' | 'inference'>): GroupPlan {
+  #plan(source: EnvSource, probe: Pick<ProbeReport, 'cost' | 'isolation' | 'inference' | 'fixedPassMs'>): GroupPlan {
     const { numEnvs, envsPerHost } = this.#job.settings;
     const { index, threads, oneAtATime } = this.context.config;
     if (oneAtATime) return fixedPlan(1, source.fixedSlots ?? 1, 1);
@@ -303,6 +304,7 @@ export class ThreadJob {
       envsPerHost,
       episodes: Math.ceil(totalEpisodesOf(this.#job) / threads) || undefined,
       placement: probe.inference,
+      fixedPassMs: probe.fixedPassMs,
     });
   }
 }

@@ -207,7 +207,7 @@ test('a start that is sent again with its key counts once', async () => {
 });
 
 test('many simulators share batches and files, lose no step, and do not wait for one that stalls', async () => {
-  const job = await server.open({ record: true, threads: 2, stepTimeout: '10m' });
+  const job = await server.open({ record: true, threads: 2, stepTimeout: '10m', inference: 'shared' });
   const stalled = await job.start();
   await stalled.step(0, seen(0, stalled.episode));
   const lengthOf = (episode) => 1 + (episode % 7);

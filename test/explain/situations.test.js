@@ -19,7 +19,7 @@ const example = (name, policy, episodes) => {
 };
 
 test('the arena: a pass for each step is named as the limit, and left alone Stepwell shares passes', async () => {
-  const alone = await explainJob([...example('arena.ts', arena, 20), '--num-envs', 1]);
+  const alone = await explainJob([...example('arena.ts', arena, 200), '--num-envs', 1]);
   assert.match(alone.limit.stage, /^inference\./);
   assert.match(alone.limit.advice.join('\n'), /raise --num-envs, or leave it out/);
   assert.deepEqual([alone.batches.meanRows, alone.batches.requests], [6, alone.summary.steps]);
@@ -64,7 +64,7 @@ test('the creep: passes that grow slower through a run are a drift, put down to 
   assert.ok(factor >= 1.5 && explained.batches.maxRows === 160);
 });
 
-test('the creep: passes that busy processes slow down are put down to CPU contention', async (t) => {
+async function assertContentionFound(t, placement, processTitle) {
   const cwd = folder({
     'env.mjs': counter({
       top: "import { existsSync, readFileSync, writeFileSync } from 'node:fs'; let crowded = 0;",
@@ -85,12 +85,13 @@ test('the creep: passes that busy processes slow down are put down to CPU conten
   }));
   const policy = writeModel(join(cwd, 'slow.onnx'), { ...rest, nodes: [first, tanh, ...repeats, ...last] });
 
-  const job = start(['run', '--env', './env.mjs', '--policy', policy, '--episodes', '1', '--out', 'run'], { cwd });
+  const job = start(`run --env ./env.mjs --policy ${policy} --episodes 1 --inference ${placement} --out run`, { cwd });
+  t.after(() => job.child.kill('SIGKILL'));
   await until(() => existsSync(join(cwd, 'halfway')), 'the first steps');
   const stopNeighbours = startNeighbours(60);
   t.after(stopNeighbours);
   // On a machine that is loaded already, a few more processes would change little unless they came first.
-  const { pid } = job.descendants().find(({ command }) => command.includes('inference'));
+  const { pid } = job.descendants().find(({ command }) => command.startsWith(processTitle));
   for (const thread of readdirSync(`/proc/${pid}/task`)) setPriority(Number(thread), Math.min(19, getPriority() + 6));
   if (existsSync(`/proc/${pid}/autogroup`)) writeFileSync(`/proc/${pid}/autogroup`, '6');
   writeFileSync(join(cwd, 'crowded'), '');
@@ -99,7 +100,12 @@ test('the creep: passes that busy processes slow down are put down to CPU conten
   const { cause, onset } = changeIn(await explain(join(cwd, 'run')), 'inference.forward');
   assert.equal(cause.kind, 'cpu-contention');
   assert.ok(onset.step >= 20, `from step ${onset.step}`);
-});
+}
+
+test('the creep: local passes that busy processes slow down are put down to CPU contention', (t) =>
+  assertContentionFound(t, 'local', 'stepwell-pool'));
+
+test("the creep: so are a server's", (t) => assertContentionFound(t, 'shared', 'stepwell-inference'));
 
 test("profile gives ONNX Runtime's operators, and leaves out a branch's own node", async () => {
   const { stdout, stderr } = await stepwell(['profile', gated, '--json']);
