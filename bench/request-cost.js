@@ -51,7 +51,13 @@ async function inferenceServer({ root, path, dirs, lanesOnly }) {
   if (lanesOnly) (await importFrom(root, SHORTCUT)).Shortcut.prototype.accepts = () => false;
   const { startInferenceServer } = await importFrom(root, 'dist/inference/server.js');
   const log = { info() {}, warn: console.warn, error: console.error };
-  await startInferenceServer({ listen: { path }, token: TOKEN, device: 'cpu', locate: async (hash) => dirs[hash], log });
+  await startInferenceServer({
+    listen: { path },
+    token: TOKEN,
+    device: 'cpu',
+    locate: async (hash) => dirs[hash],
+    log,
+  });
 }
 
 /** Gives, for a case, a function that makes one request and resolves to the rows of its batch. */
@@ -109,7 +115,7 @@ const ROLES = {
       const [pieces, names] = [[sampleRows(inputs, rows, 'binary')], outputs.map(({ name }) => name)];
       const passes = await runners[model].passesFor(pieces[0].tensors, names);
       const times = [];
-      for (const endMs = performance.now() + BARE_MS; times.length < 5 || performance.now() < endMs; ) {
+      for (const endMs = performance.now() + BARE_MS; times.length < 5 || performance.now() < endMs;) {
         const startMs = performance.now();
         passes.run(pieces, names);
         times.push(1000 * (performance.now() - startMs));
@@ -163,7 +169,9 @@ async function runRound({ server, clients }, test) {
 
 function buildsOf(root) {
   const build = { name: basename(root), root: resolve(root) };
-  return existsSync(join(root, SHORTCUT)) ? [{ ...build, name: `${build.name}, lane`, lanesOnly: true }, build] : [build];
+  return existsSync(join(root, SHORTCUT))
+    ? [{ ...build, name: `${build.name}, lane`, lanesOnly: true }, build]
+    : [build];
 }
 
 async function main(others, { only = '', rounds = 3, 'no-floor': noFloor }) {

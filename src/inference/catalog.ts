@@ -101,6 +101,7 @@ export class Catalog {
   /** Releases the policy as soon as no request waits for it. */
   async unload(hash: string, device: string): Promise<void> {
     await this.#loading.get(keyOf(hash, this.#actualDevice(device) ?? device))?.catch(() => undefined);
+    this.find(hash, device)?.pool.collect();
     const policy = this.find(hash, device);
     if (!policy) return;
     if (policy.idle) this.#release(policy);

@@ -8,6 +8,7 @@ import { reopen } from '../wire/sockets.js';
 import { giveBack } from '../wire/spares.js';
 import { fieldsOf, ID, REQUEST, type Frame } from './frames.js';
 import { clockMs } from './lane-calls.js';
+import type { Outlet, Outlets } from './outlet.js';
 import {
   HEARTBEAT_MS,
   MAX_FORM_BYTES,
@@ -33,6 +34,7 @@ const SERVER_BYTES = 2 ** 29;
 export interface Service {
   token: string;
   log: Log;
+  outlets: Outlets;
   /** Of the requests that are unanswered, on all connections. */
   heldBytes: number;
   load(header: Extract<ClientHeader, { type: 'load' }>, asker: Asker): void;
@@ -53,7 +55,9 @@ export interface Arrival {
 export interface Asker {
   /** True once the answer has nowhere to go. */
   gone(): boolean;
-  /** To be called exactly once, and with nothing only when the asker has gone. It takes over the message's memory. */
+  /** True while the asker is not read from, which may last until `answer` is called. */
+  heldUp(): boolean;
+  /** To be called exactly once: with nothing if the asker has gone or a lane has answered. It takes over the memory. */
   answer(message?: Pick<Message, 'bytes'>): void;
 }
 
@@ -73,7 +77,8 @@ export class Connection {
     private readonly service: Service,
     onClose: () => void,
   ) {
-    this.#channel = new Channel(reopen(socket), {
+    const open = reopen(socket, (options) => service.outlets.open(options, (bytes) => this.#write({ bytes })));
+    this.#channel = new Channel(open, {
       onMessage: (message) => this.#receive(message),
       onFrame: (frame) => this.#receiveRequest(frame),
       onDrain: () => {
@@ -123,6 +128,9 @@ export class Connection {
     if (rows < 1 || rows > MAX_REQUEST_ROWS || route.layout.endOf(rows) !== frame.length) {
       throw new WireError(`A request of ${rows} rows in ${frame.length} bytes does not fit its form.`);
     }
+    const { fd, ticket } = this.#channel.stream as Outlet;
+    fields.setInt32(REQUEST.fd, fd, true);
+    fields.setInt32(REQUEST.ticket, ticket, true);
     fields.setFloat64(REQUEST.arrivedMs, clockMs(), true);
     this.service.forward({ id: fields.getFloat64(ID, true), route, rows, frame, asker: this.#hold(frame.length) });
   }
@@ -153,6 +161,7 @@ export class Connection {
     this.#count(bytes);
     return {
       gone: () => this.#channel.closed,
+      heldUp: () => this.#paused,
       answer: (message) => {
         if (message) this.#write(message);
         this.#count(-bytes);
@@ -172,6 +181,7 @@ export class Connection {
 
   #write(message: Pick<Message, 'bytes'>): void {
     if (!this.#channel.send(message, () => giveBack(message.bytes.buffer))) this.#unread = true;
+    this.#regulate();
   }
 
   /** A client with nothing unanswered may always send, so that one that floods the server cannot lock out another. */

@@ -9,7 +9,8 @@
  *             | length | 0 | id  | batch | queueMs | forwardMs | rows | part | outline | evidence | outline, outputs …,
  *             | u32    |   | f64 | f64   | f64     | f64       | u32  | u32  | u32     | u32      | evidence
  *
- * `form` is a place on the connection, and `arrivedMs` is the server's to fill. A reply's `rows` are its batch's, and
+ * `form` is a place on the connection. For its lane, the server fills in `arrivedMs`, and writes where the answer goes
+ * over the 0 and `form`. A reply's `rows` are its batch's, and
  * `part` counts from 1 where a batch was run again request by request. The outline and the evidence are JSON, of the
  * lengths given. The outline hardly ever changes, so a client compares its bytes and seldom parses them.
  */
@@ -17,11 +18,12 @@ import type { Batch } from '../core/inference.js';
 import { byteLengthOf, sizeOf, TENSOR_ARRAYS, type Tensor, type TensorSpec } from '../core/tensors.js';
 import { aligned, isTensorSpec, MAX_MESSAGE_BYTES, WireError } from '../wire/message.js';
 import { giveBack, takeFrame } from '../wire/spares.js';
+import type { Destination } from './outlet.js';
 
 export type Frame = Uint8Array<ArrayBuffer>;
 
 export const ID = 8;
-export const REQUEST = { form: 16, rows: 20, arrivedMs: 24, end: 32 } as const;
+export const REQUEST = { fd: 4, form: 16, ticket: 16, rows: 20, arrivedMs: 24, end: 32 } as const;
 const REPLY = {
   batch: 16,
   queueMs: 24,
@@ -36,6 +38,11 @@ const REPLY = {
 export const fieldsOf = (frame: Frame): DataView => new DataView(frame.buffer, 0, frame.length);
 export const encodeJson = (value: unknown): Frame => new TextEncoder().encode(JSON.stringify(value));
 export const decodeJson = (bytes: Uint8Array): unknown => JSON.parse(new TextDecoder().decode(bytes));
+
+export function destinationOf(request: Frame): Destination {
+  const fields = fieldsOf(request);
+  return { fd: fields.getInt32(REQUEST.fd, true), ticket: fields.getInt32(REQUEST.ticket, true) };
+}
 
 /** Where the tensors of any number of rows lie in a frame. */
 export class Layout {

@@ -2,6 +2,7 @@
 import type { ErrorData } from '../core/errors.js';
 import type { ServedPolicy, Timing } from '../core/inference.js';
 import type { PolicyDescription } from '../policy/model.js';
+import type { Unsent } from './outlet.js';
 
 /** How a policy's rows go through passes. The first lane finds it out, and the others are told. */
 export interface Plan extends Pick<ServedPolicy<unknown>, 'batching' | 'reproducible' | 'notes' | 'rowMs'> {
@@ -51,26 +52,34 @@ export interface BatchResult {
   notes: string[];
 }
 
+/** It has no answers where the lane has sent them itself. */
+export interface BatchEnd extends BatchResult {
+  endMs: number;
+}
+
 /** What a lane's thread starts with. */
 export interface LaneData {
   serverId: string;
   /** The thread adds 1 on entering a pass and on leaving it. */
   passes: Int32Array;
   mailbox: SharedArrayBuffer;
+  /** Whose turn it is to write to each socket. */
+  turns: Int32Array;
 }
 
 export interface LaneCalls {
   /** Throws unless a model can run on the device. */
   check: { order: string; result: void };
   load: { order: LoadOrder; result: Loaded };
-  forward: { order: BatchOrder; result: BatchResult };
+  forward: { order: BatchOrder; result: BatchEnd };
   release: { order: string; result: void };
   close: { order: undefined; result: void };
 }
 
 export type LaneCall = { [N in keyof LaneCalls]: { name: N; order: LaneCalls[N]['order'] } }[keyof LaneCalls];
 /** `device` is one that the call has shown to work, or to run nothing at all. With null, see the mailbox. */
-export type LaneAnswer = null | (({ result: unknown } | { error: ErrorData }) & { device: string | undefined });
+export type LaneAnswer =
+  null | Unsent | (({ result: unknown } | { error: ErrorData }) & { device: string | undefined });
 
 /** Milliseconds on a clock that all threads share. */
 export function clockMs(): number {

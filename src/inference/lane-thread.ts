@@ -5,9 +5,18 @@ import bundles from '../core/bundles.cjs';
 import { errorToData } from '../core/errors.js';
 import { giveBack } from '../wire/spares.js';
 import { DeviceError } from './errors.js';
-import type { BatchResult, LaneAnswer, LaneCall, LaneData } from './lane-calls.js';
+import { destinationOf, type Frame } from './frames.js';
+import {
+  clockMs,
+  type BatchEnd,
+  type BatchOrder,
+  type LaneAnswer,
+  type LaneCall,
+  type LaneData,
+} from './lane-calls.js';
 import { LaneWork } from './lane-work.js';
 import { Mailbox } from './mailbox.js';
+import { writeTo, type Destination } from './outlet.js';
 import { countPassesIn, startRuntime } from './session.js';
 
 /** The event loop frees what ONNX Runtime returned and reads the GPU's monitor, so it gets a turn this often. */
@@ -19,22 +28,41 @@ const mailbox = new Mailbox(data.mailbox);
 const work = new LaneWork(data.serverId);
 const answer = (message: LaneAnswer, transfer?: ArrayBuffer[]): void => port.postMessage(message, transfer);
 
-function answerBatch(result: BatchResult): void {
-  const { answers, notes } = result;
-  if (notes.length > 0 || !mailbox.put('answers', answers)) {
-    return answer(
-      { result, device: undefined },
-      answers.map(({ buffer }) => buffer),
-    );
+const buffersOf = (frames: Frame[]): ArrayBuffer[] => frames.map(({ buffer }) => buffer);
+
+async function forward(order: BatchOrder, posted: boolean): Promise<void> {
+  // Read first, since the answers are written over the requests.
+  const destinations = order.slice(1).map(destinationOf);
+  const { answers, notes } = await work.forward(order);
+  const endMs = clockMs();
+  // Notes must be known before the answers go, and posted buffers go back for the next large requests to be read into.
+  if (posted || notes.length > 0) {
+    return answer({ result: { answers, notes, endMs } satisfies BatchEnd, device: undefined }, buffersOf(answers));
   }
-  answer(null);
+  // Before the answers go, so that the requests that they bring on find the lane free.
+  if (mailbox.end(endMs)) answer(null);
+  send(answers, destinations);
   for (const { buffer } of answers) giveBack(buffer);
 }
 
+/** One write for each client. What is left of it goes to the main thread, which empties its buffers here. */
+function send(answers: Frame[], destinations: Destination[]): void {
+  const writes = new Map<number, [Destination, Frame[]]>();
+  destinations.forEach((to, index) => {
+    if (!writes.has(to.ticket)) writes.set(to.ticket, [to, []]);
+    writes.get(to.ticket)![1].push(answers[index]!);
+  });
+  for (const [to, frames] of writes.values()) {
+    const unsent = writeTo(to, frames, data.turns);
+    if (unsent) answer(unsent, buffersOf(unsent.frames));
+  }
+}
+
 /** A batch goes only to a lane that has no other call, so one that is in the mailbox is first in line. */
-function nextCall(): LaneCall {
-  const order = mailbox.take('orders');
-  return order.length > 0 ? { name: 'forward', order } : (receiveMessageOnPort(port)!.message as LaneCall);
+function nextCall(): LaneCall & { inMailbox?: true } {
+  const order = mailbox.take();
+  if (order.length > 0) return { name: 'forward', order, inMailbox: true };
+  return receiveMessageOnPort(port)!.message as LaneCall;
 }
 
 async function serve(): Promise<void> {
@@ -42,7 +70,7 @@ async function serve(): Promise<void> {
     const call = mailbox.hear(TURN_EVERY_MS.idle) ? nextCall() : undefined;
     try {
       if (call?.name === 'forward') {
-        answerBatch(await work.forward(call.order));
+        await forward(call.order, !call.inMailbox);
       } else if (call) {
         const device = call.name === 'check' ? call.order : call.name === 'load' ? call.order.device : undefined;
         answer({ result: await work.perform(call), device });

@@ -4,8 +4,9 @@ import { errorFromData, StepwellError } from '../core/errors.js';
 import { ticksFor } from '../core/ticks.js';
 import { giveBack } from '../wire/spares.js';
 import { DeviceError } from './errors.js';
-import type { BatchOrder, BatchResult, LaneAnswer, LaneCalls, LaneData } from './lane-calls.js';
+import type { BatchEnd, BatchOrder, LaneAnswer, LaneCalls, LaneData } from './lane-calls.js';
 import { Mailbox } from './mailbox.js';
+import type { Outlets } from './outlet.js';
 
 /** Buffers are freed only by a collection, and a small young generation brings one on before many have piled up. */
 const YOUNG_GENERATION_MB = 2;
@@ -26,18 +27,26 @@ export class Lane {
   /** `proven` are the devices that have worked on any lane of the process. */
   constructor(
     serverId: string,
+    outlets: Outlets,
     private readonly onBroken: (error: Error) => void,
     proven: Set<string>,
   ) {
     this.#thread = new Worker(bundles.entryOf('lane'), {
-      workerData: { serverId, passes: this.#passes, mailbox: this.#mailbox.memory } satisfies LaneData,
+      workerData: {
+        serverId,
+        passes: this.#passes,
+        mailbox: this.#mailbox.memory,
+        turns: outlets.turns,
+      } satisfies LaneData,
       execArgv: [],
       resourceLimits: { maxYoungGenerationSizeMb: YOUNG_GENERATION_MB },
     });
     this.#exited = new Promise((resolve) => this.#thread.once('exit', resolve));
     this.#thread.on('error', (error) => this.#break(error));
     this.#thread.on('message', (answer: LaneAnswer) => {
-      if (!answer) return this.#calls.shift()?.resolve({ answers: this.#mailbox.take('answers'), notes: [] });
+      this.collect();
+      if (!answer) return;
+      if ('ticket' in answer) return outlets.deliver(answer);
       const { device } = answer;
       if (device !== undefined) {
         if ('result' in answer) proven.add(device);
@@ -50,6 +59,7 @@ export class Lane {
     });
   }
 
+  /** Until `collect`, that may be with a batch that has ended. */
   get busy(): boolean {
     return this.#calls.length > 0;
   }
@@ -67,18 +77,29 @@ export class Lane {
     });
   }
 
-  /** Only for a lane that is not busy. It takes over the memory of the requests. */
-  forward(order: BatchOrder): Promise<BatchResult> {
-    if (this.#broken || !this.#mailbox.put('orders', order)) {
-      return this.call(
-        'forward',
-        order,
-        order.slice(1).map(({ buffer }) => buffer),
-      );
+  /**
+   * Only for a lane that is not busy. It takes over the memory of the requests.
+   * The end of a small batch wakes nobody, so `resolve` may wait for `collect` or `watch`.
+   */
+  forward(order: BatchOrder, resolve: (end: BatchEnd) => void, reject: (error: Error) => void): void {
+    if (this.#broken || !this.#mailbox.put(order)) {
+      const buffers = order.slice(1).map(({ buffer }) => buffer);
+      return void this.call('forward', order, buffers).then(resolve, reject);
     }
+    this.#calls.push({ resolve, reject });
     this.#mailbox.ring();
     for (let index = 1; index < order.length; index++) giveBack(order[index]!.buffer);
-    return new Promise((resolve, reject) => this.#calls.push({ resolve, reject }));
+  }
+
+  /** Resolves the batch, if it has ended. */
+  collect(): void {
+    const endMs = this.#mailbox.collect();
+    if (endMs !== undefined) this.#calls.shift()?.resolve({ endMs, notes: [], answers: [] } satisfies BatchEnd);
+  }
+
+  /** Has the batch resolved as soon as it ends. */
+  watch(): void {
+    if (!this.#mailbox.watch()) this.collect();
   }
 
   tick(passTimeoutMs: number): void {
@@ -104,8 +125,9 @@ export class Lane {
 
   #break(error: Error): void {
     this.#broken = error;
-    for (const call of this.#calls.splice(0)) call.reject(error);
+    // First, as it may hang up on the clients so that they ask another server.
     this.onBroken(error);
+    for (const call of this.#calls.splice(0)) call.reject(error);
   }
 }
 
@@ -119,6 +141,7 @@ export class Lanes {
   /** `serverId` starts the id of every batch. */
   constructor(
     private readonly serverId: string,
+    private readonly outlets: Outlets,
     private readonly onBroken: (error: Error) => void,
   ) {
     this.#spare = this.take();
@@ -126,7 +149,7 @@ export class Lanes {
 
   take(): Lane {
     if (this.#closed) throw closingError();
-    const lane = this.#spare ?? new Lane(this.serverId, this.onBroken, this.#proven);
+    const lane = this.#spare ?? new Lane(this.serverId, this.outlets, this.onBroken, this.#proven);
     this.#spare = undefined;
     this.#all.add(lane);
     return lane;

@@ -3,7 +3,7 @@ import type { Log } from '../core/log.js';
 import { TICK_MS, ticksFor } from '../core/ticks.js';
 import { createMessage } from '../wire/message.js';
 import type { Arrival } from './connection.js';
-import { clockMs, type Loaded, type LoadOrder } from './lane-calls.js';
+import { clockMs, type BatchEnd, type Loaded, type LoadOrder } from './lane-calls.js';
 import type { Lane, Lanes } from './lane.js';
 import { RequestQueue } from './queue.js';
 
@@ -71,6 +71,7 @@ export class Pool {
 
   /** A new version of `like` takes its plan and its lanes: that costs them little, and starts no thread. */
   async load(order: LoadOrder, like?: Resident): Promise<Resident> {
+    this.collect();
     const inherited = [...(like?.holders ?? [])].sort((a, b) => Number(a.busy) - Number(b.busy));
     const lane = inherited.shift() ?? this.#laneForLoading();
     try {
@@ -108,7 +109,13 @@ export class Pool {
     });
   }
 
+  /** Learns of the batches that have ended without waking this thread. */
+  collect(): void {
+    for (const lane of this.#lanes.keys()) lane.collect();
+  }
+
   tick(): void {
+    this.collect();
     let serving = 0;
     for (const [lane, idleTicks] of this.#lanes) {
       this.#lanes.set(lane, idleTicks + 1);
@@ -181,6 +188,7 @@ export class Pool {
   }
 
   #dispatch(): void {
+    this.collect();
     for (const lane of this.#lanes.keys()) {
       while (!lane.busy) {
         let next: Resident | undefined;
@@ -189,13 +197,17 @@ export class Pool {
             next = policy;
         }
         if (!next) break;
-        void this.#run(next, lane, rowsForOneLane(next));
+        this.#run(next, lane, rowsForOneLane(next));
       }
     }
-    for (const policy of this.#policies) policy.waited ||= policy.queue.rows > 0;
+    for (const policy of this.#policies) {
+      if (policy.queue.rows === 0) continue;
+      policy.waited = true;
+      for (const lane of policy.holders) lane.watch();
+    }
   }
 
-  async #run(policy: Resident, lane: Lane, enoughRows: number): Promise<void> {
+  #run(policy: Resident, lane: Lane, enoughRows: number): void {
     const batch = policy.queue.take(enoughRows);
     if (batch.length === 0) return;
     const { key, hash } = policy.order;
@@ -206,28 +218,28 @@ export class Pool {
     policy.runningRows += rows;
     this.#turnMs = policy.usedMs;
     this.#lanes.set(lane, 0);
-    let answers: Uint8Array<ArrayBuffer>[];
-    try {
-      const result = await lane.forward(frames);
-      answers = result.answers;
-      for (const note of result.notes) {
+    const end = (endMs: number): void => {
+      policy.runningRows -= rows;
+      policy.usedMs += endMs - startMs;
+      this.#busyMs += endMs - startMs;
+      this.#lanes.set(lane, 0);
+      if (policy.idle) policy.onIdle?.();
+      this.#dispatch();
+    };
+    const onEnd = ({ endMs, notes, answers }: BatchEnd): void => {
+      for (const note of notes) {
         if (policy.loaded.plan.notes.includes(note)) continue;
         policy.loaded.plan.notes.push(note);
         this.options.log.warn({ hash }, note);
       }
-    } catch (error) {
-      const data = errorToData(error);
-      answers = batch.map(({ id }) => createMessage({ type: 'error', id, error: data }).bytes);
-    }
-    const tookMs = clockMs() - startMs;
-    policy.runningRows -= rows;
-    policy.usedMs += tookMs;
-    this.#busyMs += tookMs;
-    this.#lanes.set(lane, 0);
-    // The lane gets its next batch before the answers are written, which takes a system call each.
-    this.#dispatch();
-    batch.forEach(({ asker }, index) => asker.answer({ bytes: answers[index]! }));
-    if (policy.idle) policy.onIdle?.();
+      end(endMs);
+      batch.forEach(({ asker }, index) => asker.answer(answers[index] && { bytes: answers[index] }));
+    };
+    lane.forward(frames, onEnd, (error) => {
+      for (const { id, asker } of batch) asker.answer(createMessage({ type: 'error', id, error: errorToData(error) }));
+      end(clockMs());
+    });
+    if (batch.some(({ asker }) => asker.heldUp())) lane.watch();
   }
 }
 

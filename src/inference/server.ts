@@ -1,7 +1,7 @@
 /**
- * The inference server. Its main thread owns the sockets and forms batches; lanes run them.
+ * The inference server. Its main thread owns the sockets and forms batches; lanes run them, and write the answers.
  *
- *   connections ─▶ catalog ─▶ a policy's queue ─▶ pool ─▶ lane ─▶ the answers, ready for the wire
+ *   connections ─▶ catalog ─▶ a policy's queue ─▶ pool ─▶ lane ─▶ the client's outlet
  */
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
@@ -18,6 +18,7 @@ import { Connection, type Service } from './connection.js';
 import { checkDeviceName, configureRuntime, kindOf, likelyDevices } from './devices.js';
 import { DeviceError } from './errors.js';
 import { Lanes } from './lane.js';
+import { Outlets } from './outlet.js';
 import { formatAddress, type Address } from './protocol.js';
 
 /** A longer path would be cut short without an error. This is macOS's limit; Linux allows 4 more. */
@@ -62,7 +63,8 @@ export async function startInferenceServer(options: InferenceServerOptions): Pro
   checkDeviceName(device);
   configureRuntime();
 
-  const lanes = new Lanes(randomBytes(5).toString('hex'), (error) => {
+  const outlets = new Outlets();
+  const lanes = new Lanes(randomBytes(5).toString('hex'), outlets, (error) => {
     log.error({ reason: messageOf(error) }, 'A lane is beyond recovery, so the inference server ends');
     // No request is to blame for a lost card, so they go unanswered, and to another server.
     if (error instanceof DeviceError) hangUp();
@@ -83,7 +85,7 @@ export async function startInferenceServer(options: InferenceServerOptions): Pro
     release: options.release,
     nextBatch: () => ++batches,
   });
-  const service = serviceOf(catalog, token, log);
+  const service = serviceOf(catalog, outlets, token, log);
   const connections = new Set<Connection>();
   const socketOptions = { noDelay: true, keepAlive: true, keepAliveInitialDelay: 30_000, pauseOnConnect: true };
   const server = createServer(socketOptions, (socket) => {
@@ -120,10 +122,11 @@ export async function startInferenceServer(options: InferenceServerOptions): Pro
   }
 }
 
-function serviceOf(catalog: Catalog, token: string, log: Log): Service {
+function serviceOf(catalog: Catalog, outlets: Outlets, token: string, log: Log): Service {
   return {
     token,
     log,
+    outlets,
     heldBytes: 0,
     unload: (hash, device) => void catalog.unload(hash, device),
     load({ id, hash, device, like }, asker) {

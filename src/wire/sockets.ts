@@ -11,12 +11,12 @@ export type OpenSocket = (onread: OnReadOpts) => Socket;
  * For a socket from a server with `pauseOnConnect`, which it replaces. A server has no `onread` option, so the
  * connection's handle moves to a socket that has.
  */
-export function reopen(accepted: Socket): OpenSocket {
+export function reopen(accepted: Socket, create = (options: SocketConstructorOpts) => new Socket(options)): OpenSocket {
   return (onread) => {
     const holder = accepted as Socket & { _handle: unknown };
     const handle = holder._handle;
     holder._handle = null;
     accepted.destroy();
-    return new Socket({ handle, onread } as SocketConstructorOpts);
+    return create({ handle, onread } as SocketConstructorOpts);
   };
 }
