@@ -19,7 +19,7 @@ import { echoClient, echoServer } from './request-echo.js';
 
 const TOKEN = 'bench';
 const SHORTCUT = 'dist/inference/shortcut.js';
-const WARM_UP_REQUESTS = 2000;
+const WARM_UP_REQUESTS = 6000;
 const ROUND_MS = 50;
 const BARE_MS = 20;
 /** A job's threads each have two groups, of which one steps while the other waits for its pass. */
@@ -34,7 +34,7 @@ const CASES = [
   ['small', 2048],
   ['frames', 32],
 ].flatMap(([model, rows]) => {
-  const [requestBytes, replyBytes] = [32 + rows * ROW_BYTES[model][0], 160 + rows * ROW_BYTES[model][1]];
+  const [requestBytes, replyBytes] = [40 + rows * ROW_BYTES[model][0], 160 + rows * ROW_BYTES[model][1]];
   return LOADS.map((load) => ({ model, rows, requestBytes, replyBytes, ...load }));
 });
 const FLOORS = [
@@ -174,7 +174,7 @@ function buildsOf(root) {
     : [build];
 }
 
-async function main(others, { only = '', rounds = 3, 'no-floor': noFloor }) {
+async function main(others, { only = '', rounds = 5, 'no-floor': noFloor }) {
   const { median, ROOT, scratch } = await import('./measure.js');
   const models = await storeModels(scratch);
   const builds = [{ name: 'this', root: ROOT }, ...others.flatMap(buildsOf), ...(noFloor ? [] : FLOORS)];

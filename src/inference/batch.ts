@@ -1,6 +1,7 @@
 /** A batch on its lane: from the requests' bytes to the answers'. */
 import { tensorOf } from '../core/tensors.js';
 import { createMessage } from '../wire/message.js';
+import { giveBack, takeFrame } from '../wire/spares.js';
 import { DeviceError } from './errors.js';
 import { encodeJson, fieldsOf, haveSpecs, ID, Layout, Outline, REQUEST, type Frame, type Pass } from './frames.js';
 import { clockMs, type BatchResult } from './lane-calls.js';
@@ -10,6 +11,7 @@ import { modelErrorOf, placesOfInputs } from './request-checks.js';
 import { countRows, RowReader, type Rows } from './rows.js';
 import type { Runner } from './runner.js';
 import { checkDevice } from './session.js';
+import { readShelf } from './shelf.js';
 import type { Witness } from './witness.js';
 
 interface Request extends Rows {
@@ -51,13 +53,19 @@ export class Batches {
     return { answers, notes: passes.notes.splice(0) };
   }
 
-  #read(frame: Frame): Request {
-    const fields = fieldsOf(frame);
+  #read(sent: Frame): Request {
+    const fields = fieldsOf(sent);
     const count = fields.getUint32(REQUEST.rows, true);
-    const given = this.#layout.view(frame, count);
-    const tensors = this.#places.map((place) => given[place]!);
+    const id = fields.getFloat64(ID, true);
     const arrivedMs = fields.getFloat64(REQUEST.arrivedMs, true);
-    return { count, tensors, id: fields.getFloat64(ID, true), arrivedMs, frame };
+    const shelf = fields.getUint32(REQUEST.shelf, true);
+    const frame = shelf === 0 ? sent : takeFrame(this.#layout.endOf(count));
+    if (shelf !== 0) {
+      readShelf(shelf, fields.getUint32(REQUEST.start, true), frame.subarray(REQUEST.end));
+      giveBack(sent.buffer);
+    }
+    const given = this.#layout.view(frame, count);
+    return { count, tensors: this.#places.map((place) => given[place]!), id, arrivedMs, frame };
   }
 
   /** Unless the model fails, the replies are written over the requests, which cannot be run again. */

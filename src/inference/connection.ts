@@ -20,6 +20,7 @@ import {
   type ServerHeader,
 } from './protocol.js';
 import { Route } from './route.js';
+import { OpenShelf } from './shelf.js';
 
 const HELLO_BYTES = 4096;
 const HELLO_TICKS = ticksFor(3_000);
@@ -42,7 +43,7 @@ export interface Service {
   forward(request: Arrival): void;
 }
 
-/** A request for a forward pass, whose frame has the length that its route and rows call for. */
+/** A request for a forward pass, whose inputs have the length that its route and rows call for. */
 export interface Arrival {
   id: number;
   route: Route;
@@ -66,6 +67,7 @@ export class Connection {
   readonly #channel: Channel<ClientHeader>;
   readonly #routes = new Map<number, Route>();
   #state: 'unknown' | 'welcomed' | 'refused' = 'unknown';
+  #shelf: OpenShelf | undefined;
   #ticks = 0;
   #heldBytes = 0;
   #unread = false;
@@ -87,6 +89,7 @@ export class Connection {
       },
       onClose: (reason) => {
         if (reason instanceof WireError) service.log.warn({ reason: reason.message }, 'Dropped an inference client');
+        this.#closeShelfWhenDone();
         onClose();
       },
     });
@@ -110,7 +113,11 @@ export class Connection {
     const { header } = message;
     if (this.#state === 'refused') return;
     if (this.#state === 'unknown') return this.#greet(header);
-    if (header.type === 'hello' || !isWellFormed(message)) {
+    if (header.type === 'shelf' && !this.#shelf) {
+      this.#shelf = OpenShelf.open(header.name);
+      return this.#say({ type: 'shelf', id: header.id, opened: this.#shelf !== undefined });
+    }
+    if (header.type === 'hello' || header.type === 'shelf' || !isWellFormed(message)) {
       throw new WireError(`Expected a load, an unload or a form, but got a malformed "${header.type.slice(0, 40)}".`);
     }
     if (header.type === 'form') this.#routes.set(header.place, new Route(header));
@@ -125,14 +132,21 @@ export class Connection {
     const route = frame.length >= REQUEST.end && this.#routes.get(fields.getUint32(REQUEST.form, true));
     if (!route) throw new WireError('A request must name a form that was sent before it.');
     const rows = fields.getUint32(REQUEST.rows, true);
-    if (rows < 1 || rows > MAX_REQUEST_ROWS || route.layout.endOf(rows) !== frame.length) {
+    const length = route.layout.endOf(rows);
+    const shelved = fields.getUint32(REQUEST.shelf, true) !== 0;
+    if (rows < 1 || rows > MAX_REQUEST_ROWS || frame.length !== (shelved ? REQUEST.end : length)) {
       throw new WireError(`A request of ${rows} rows in ${frame.length} bytes does not fit its form.`);
+    }
+    if (shelved) {
+      const end = fields.getUint32(REQUEST.start, true) + length - REQUEST.end;
+      if (!this.#shelf?.reaches(end)) throw new WireError("A request's inputs are not on its client's shelf.");
+      fields.setUint32(REQUEST.shelf, this.#shelf.fd, true);
     }
     const { fd, ticket } = this.#channel.stream as Outlet;
     fields.setInt32(REQUEST.fd, fd, true);
     fields.setInt32(REQUEST.ticket, ticket, true);
     fields.setFloat64(REQUEST.arrivedMs, clockMs(), true);
-    this.service.forward({ id: fields.getFloat64(ID, true), route, rows, frame, asker: this.#hold(frame.length) });
+    this.service.forward({ id: fields.getFloat64(ID, true), route, rows, frame, asker: this.#hold(length) });
   }
 
   #greet(header: ClientHeader): void {
@@ -173,6 +187,14 @@ export class Connection {
     this.#heldBytes += bytes;
     this.service.heldBytes += bytes;
     this.#regulate();
+    this.#closeShelfWhenDone();
+  }
+
+  /** A lane may read it until the last request has been answered. */
+  #closeShelfWhenDone(): void {
+    if (!this.#channel.closed || this.#heldBytes > 0) return;
+    this.#shelf?.close();
+    this.#shelf = undefined;
   }
 
   #say(header: ServerHeader): void {
@@ -196,7 +218,7 @@ export class Connection {
 }
 
 function isWellFormed({ header, bytes }: Message<ClientHeader>): boolean {
-  if (header.type === 'hello' || typeof header.hash !== 'string' || typeof header.device !== 'string') return false;
+  if (!('hash' in header) || typeof header.hash !== 'string' || typeof header.device !== 'string') return false;
   if (header.type !== 'form') return typeof header.id === 'number' && ['load', 'unload'].includes(header.type);
   const { place, inputs, outputs } = header;
   return (

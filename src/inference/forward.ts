@@ -5,6 +5,7 @@ import type { Tensor, TensorSpec } from '../core/tensors.js';
 import { giveBack, takeFrame } from '../wire/spares.js';
 import { haveSpecs, Layout, Outline, REQUEST, type Frame } from './frames.js';
 import { MAX_REQUEST_BYTES, MAX_REQUEST_ROWS, type Form } from './protocol.js';
+import type { Shelf } from './shelf.js';
 
 /** A policy has more than one or two only where the shape of its inputs varies. */
 const FORMS_OF_A_POLICY = 32;
@@ -36,6 +37,7 @@ function formOf(policy: ServedPolicy<unknown>, inputs: readonly TensorSpec[], ou
 export class Forward {
   readonly form: Form;
   readonly inputs: Tensor[];
+  readonly inputBytes: number;
   readonly #known: KnownForm;
   readonly #frame: Frame;
   readonly #fields: DataView;
@@ -56,6 +58,7 @@ export class Forward {
       );
     }
     this.form = form;
+    this.inputBytes = length - REQUEST.end;
     this.#frame = takeFrame(length);
     this.#fields = layout.begin(this.#frame, id, rows);
     this.#fields.setUint32(REQUEST.rows, rows, true);
@@ -63,10 +66,15 @@ export class Forward {
     this.inputs = layout.view(this.#frame, rows);
   }
 
-  /** For a connection on which the form has this place. */
-  frameFor(place: number): Frame {
+  /** For a connection on which the form has this place. The inputs go on the shelf if it has room. */
+  frameFor(place: number, shelf?: Shelf): Frame {
+    const start = shelf?.put(this.id, this.#frame.subarray(REQUEST.end));
+    const frame = start === undefined ? this.#frame : this.#frame.subarray(0, REQUEST.end);
+    this.#fields.setUint32(0, frame.length, true);
     this.#fields.setUint32(REQUEST.form, place, true);
-    return this.#frame;
+    this.#fields.setUint32(REQUEST.shelf, Number(start !== undefined), true);
+    this.#fields.setUint32(REQUEST.start, start ?? 0, true);
+    return frame;
   }
 
   /** Throws when the frame is no reply to it. */

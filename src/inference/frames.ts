@@ -1,18 +1,21 @@
 /**
  * The usual request and reply, in a fixed layout. All is little-endian, and each part starts on a multiple of 8 bytes.
  *
- *   request   0        4   8     16      20     24          32
- *             | length | 0 | id  | form  | rows | arrivedMs | inputs …
- *             | u32    |   | f64 | u32   | u32  | f64       |
+ *   request   0        4   8     16      20     24          32      36      40
+ *             | length | 0 | id  | form  | rows | arrivedMs | shelf | start | inputs …
+ *             | u32    |   | f64 | u32   | u32  | f64       | u32   | u32   |
  *
  *   reply     0        4   8     16      24        32          40     44     48        52         56
  *             | length | 0 | id  | batch | queueMs | forwardMs | rows | part | outline | evidence | outline, outputs …,
  *             | u32    |   | f64 | f64   | f64     | f64       | u32  | u32  | u32     | u32      | evidence
  *
- * `form` is a place on the connection. For its lane, the server fills in `arrivedMs`, and writes where the answer goes
- * over the 0 and `form`. A reply's `rows` are its batch's, and
- * `part` counts from 1 where a batch was run again request by request. The outline and the evidence are JSON, of the
- * lengths given. The outline hardly ever changes, so a client compares its bytes and seldom parses them.
+ * `form` is a place on the connection. Unless `shelf` is 0, the frame ends before its inputs, which lie at `start` on the
+ * client's shelf. For its lane, the server fills in `arrivedMs`, puts the shelf's descriptor in `shelf`, and writes where
+ * the answer goes over the 0 and `form`.
+ *
+ * A reply's `rows` are its batch's, and `part` counts from 1 where a batch was run again request by request. The outline
+ * and the evidence are JSON, of the lengths given. The outline hardly ever changes, so a client compares its bytes and
+ * seldom parses them.
  */
 import type { Batch } from '../core/inference.js';
 import { byteLengthOf, sizeOf, TENSOR_ARRAYS, type Tensor, type TensorSpec } from '../core/tensors.js';
@@ -23,7 +26,7 @@ import type { Destination } from './outlet.js';
 export type Frame = Uint8Array<ArrayBuffer>;
 
 export const ID = 8;
-export const REQUEST = { fd: 4, form: 16, ticket: 16, rows: 20, arrivedMs: 24, end: 32 } as const;
+export const REQUEST = { fd: 4, form: 16, ticket: 16, rows: 20, arrivedMs: 24, shelf: 32, start: 36, end: 40 } as const;
 const REPLY = {
   batch: 16,
   queueMs: 24,

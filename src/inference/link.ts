@@ -22,6 +22,7 @@ import {
   type Form,
   type ServerHeader,
 } from './protocol.js';
+import { LEAST_SHELVED_BYTES, Shelf } from './shelf.js';
 
 const FIRST_REST_MS = 5;
 const LONGEST_REST_MS = 500;
@@ -57,6 +58,9 @@ export class Link<D> {
   #socket: Socket | undefined;
   #channel: Channel<ServerHeader<D>> | undefined;
   #refusal: Error | undefined;
+  /** Offered with a connection's first large request, and set once the server has opened it. */
+  #shelf: Shelf | undefined;
+  #shelfOffered = false;
   #restMs = FIRST_REST_MS;
   #silentTicks = 0;
   #bytesRead = 0;
@@ -104,7 +108,9 @@ export class Link<D> {
     this.#pending.set(forward.id, { onAnswer, forward, onReply });
     this.rows += forward.rows;
     const place = this.#places.get(forward.form) ?? this.#declare(forward.form);
-    this.#channel!.send({ bytes: forward.frameFor(place) });
+    const large = forward.inputBytes >= LEAST_SHELVED_BYTES;
+    if (large && !this.#shelfOffered) this.#offerShelf();
+    this.#channel!.send({ bytes: forward.frameFor(place, large ? this.#shelf : undefined) });
   }
 
   tick(): void {
@@ -141,6 +147,20 @@ export class Link<D> {
     this.#places.set(form, place);
     this.#channel!.send(createMessage({ type: 'form', place, ...form }));
     return place;
+  }
+
+  #offerShelf(): void {
+    this.#shelfOffered = true;
+    const shelf = Shelf.create();
+    if (!shelf) return;
+    const onAnswer: OnAnswer<D> = (answer) => {
+      shelf.removeName();
+      if (answer?.type === 'shelf' && answer.opened) this.#shelf = shelf;
+      else shelf.close();
+    };
+    const id = this.options.nextId();
+    this.#pending.set(id, { onAnswer });
+    this.#channel!.send(createMessage({ type: 'shelf', id, name: shelf.name }));
   }
 
   #load(hash: string, device: string, like: string | undefined): 'loading' {
@@ -186,6 +206,7 @@ export class Link<D> {
   #take(id: number): Question<D> | undefined {
     const question = this.#pending.get(id);
     this.#pending.delete(id);
+    this.#shelf?.free(id);
     this.rows -= question?.forward?.rows ?? 0;
     return question;
   }
@@ -195,6 +216,9 @@ export class Link<D> {
     this.trouble = reason ? messageOf(reason) : 'it closed the connection';
     this.#offers.clear();
     this.#places.clear();
+    this.#shelf?.close();
+    this.#shelf = undefined;
+    this.#shelfOffered = false;
     const lost = [...this.#pending.keys()].map((id) => this.#take(id)!);
     for (const { onAnswer } of lost) onAnswer();
     setTimeout(() => {

@@ -5,6 +5,7 @@
  *   load                →  loaded | error
  *   unload
  *   form
+ *   shelf               →  shelf, which says whether the server could open it
  *   request frame       →  reply frame | failed | unloaded | error
  *                          alive, at every heartbeat
  *
@@ -40,10 +41,12 @@ export type ClientHeader =
   | { type: 'hello'; version: number; token: string }
   | { type: 'load'; id: number; hash: string; device: string; like?: string | undefined }
   | { type: 'unload'; id: number; hash: string; device: string }
+  | { type: 'shelf'; id: number; name: string }
   | ({ type: 'form'; place: number } & Form);
 
 export type AnswerHeader<D = unknown> =
   | { type: 'loaded'; id: number; policy: ServedPolicy<D> }
+  | { type: 'shelf'; id: number; opened: boolean }
   | { type: 'error'; id: number; error: ErrorData }
   /** `rows` are those of the request that the model fails on. */
   | { type: 'failed'; id: number; message: string; rows: readonly number[] }

@@ -30,7 +30,7 @@ export class RequestQueue {
       } else {
         batch.push(request);
         rows += request.rows;
-        bytes += request.frame.length;
+        bytes += request.route.layout.endOf(request.rows);
       }
     }
     this.#requests = left;

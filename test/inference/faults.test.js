@@ -47,6 +47,7 @@ test('a peer that is silent, too long-winded or malformed is dropped, and others
   const form = { type: 'form', place: 0, ...forward.form };
   const request = forward.frameFor(0);
   const input = form.inputs[0];
+  const shelved = new Forward(2, policy, 9, policy.description.inputs, ['y']).frameFor(0, { put: () => 0 });
   const conversations = [
     [],
     [{ ...hello, padding: 'x'.repeat(5000) }],
@@ -58,6 +59,8 @@ test('a peer that is silent, too long-winded or malformed is dropped, and others
     [hello, { ...form, inputs: [{ ...input, shape: [2] }] }, request],
     [hello, { ...form, inputs: [{ ...input, shape: [2 ** 50, 2 ** 50] }] }, request],
     [hello, { ...form, inputs: [{ ...input, shape: [-3] }] }],
+    [hello, form, shelved],
+    [hello, { type: 'shelf', id: 1, name: 'not hex' }],
     [hello, { ...form, place: MAX_FORMS }],
     [hello, { ...form, outputs: ['y'.repeat(2 ** 18)] }],
   ];

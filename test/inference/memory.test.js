@@ -9,7 +9,7 @@ test('answers are whole when they are written over requests that the model passe
   const { server, client, policy } = await bench.serve(rowwise([node('Identity', ['x'], 'y')], [], { width: 64 }));
   const clients = [client, bench.client([server])];
   // Callers of several sizes take turns at the same spare buffers, on both sides of the wire. Some batches
-  // go through a lane's mailbox, and some are too large for it.
+  // go through a lane's mailbox or the clients' shelves, and some replies are too large for one write.
   const caller = async (_, index) => {
     for (let round = 0; round < 40; round++) {
       const length = 64 * [1, 16, 17, 48, 64, 1100][(index + round) % 6];
