@@ -21,7 +21,6 @@ import type { Batch } from '../core/inference.js';
 import { byteLengthOf, sizeOf, TENSOR_ARRAYS, type Tensor, type TensorSpec } from '../core/tensors.js';
 import { aligned, isTensorSpec, MAX_MESSAGE_BYTES, WireError } from '../wire/message.js';
 import { giveBack, takeFrame } from '../wire/spares.js';
-import type { Destination } from './outlet.js';
 
 export type Frame = Uint8Array<ArrayBuffer>;
 
@@ -41,11 +40,6 @@ const REPLY = {
 export const fieldsOf = (frame: Frame): DataView => new DataView(frame.buffer, 0, frame.length);
 export const encodeJson = (value: unknown): Frame => new TextEncoder().encode(JSON.stringify(value));
 export const decodeJson = (bytes: Uint8Array): unknown => JSON.parse(new TextDecoder().decode(bytes));
-
-export function destinationOf(request: Frame): Destination {
-  const fields = fieldsOf(request);
-  return { fd: fields.getInt32(REQUEST.fd, true), ticket: fields.getInt32(REQUEST.ticket, true) };
-}
 
 /** Where the tensors of any number of rows lie in a frame. */
 export class Layout {

@@ -5,7 +5,7 @@ import bundles from '../core/bundles.cjs';
 import { errorToData } from '../core/errors.js';
 import { giveBack } from '../wire/spares.js';
 import { DeviceError } from './errors.js';
-import { destinationOf, type Frame } from './frames.js';
+import type { Frame } from './frames.js';
 import {
   clockMs,
   type BatchEnd,
@@ -16,7 +16,7 @@ import {
 } from './lane-calls.js';
 import { LaneWork } from './lane-work.js';
 import { Mailbox } from './mailbox.js';
-import { writeTo, type Destination } from './outlet.js';
+import { destinationOf, writeTo, type Destination } from './outlet.js';
 import { countPassesIn, startRuntime } from './session.js';
 
 /** The event loop frees what ONNX Runtime returned and reads the GPU's monitor, so it gets a turn this often. */

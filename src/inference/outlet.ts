@@ -10,7 +10,7 @@
 import { writevSync } from 'node:fs';
 import { Socket, type SocketConstructorOpts } from 'node:net';
 import { giveBack } from '../wire/spares.js';
-import type { Frame } from './frames.js';
+import { fieldsOf, REQUEST, type Frame } from './frames.js';
 
 const MAIN = 0;
 const LANE = -1;
@@ -23,6 +23,11 @@ const DESCRIPTORS = 2 ** 16;
 export interface Destination {
   fd: number;
   ticket: number;
+}
+
+export function destinationOf(request: Frame): Destination {
+  const fields = fieldsOf(request);
+  return { fd: fields.getInt32(REQUEST.fd, true), ticket: fields.getInt32(REQUEST.ticket, true) };
 }
 
 /** What a lane could not write, for the main thread to send. With `cut`, its start has been sent. */
