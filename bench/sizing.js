@@ -66,7 +66,7 @@ async function uploadPolicy() {
   return { name: 'policy', hash: summary.policies[0].hash };
 }
 
-/** The main thread reads every request and writes every reply, however many lanes run the passes. */
+/** The main thread reads every request, however many lanes run the passes and write the replies. */
 async function inferenceCosts({ hash }) {
   const { pid } = cluster.inference.child;
   const { servers } = await client.cluster();
