@@ -1,3 +1,4 @@
+import type { Explanation } from '../analysis/explain/types.js';
 import { summarize, type RunSummary } from '../analysis/summary.js';
 import { isOver, type JobApi } from '../api/contract.js';
 import type { JobStatus } from '../api/schemas.js';
@@ -13,6 +14,8 @@ export interface FollowOptions {
   extend?: boolean;
   /** Aborting stops the job and keeps its finished shards. The call then resolves, with status `cancelled`. */
   signal?: AbortSignal;
+  /** Gets what `explain` says of the ended job, which is worked out while the job is cleared away or fetched. */
+  onEnded?: (explanation: Promise<Explanation>) => void;
   onProgress?: (status: JobStatus) => void;
   /** Gets what a user should know but that does not stop the job. By default it goes to standard error. */
   onWarning?: (message: string) => void;

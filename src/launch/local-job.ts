@@ -1,4 +1,5 @@
 /** The scheduler and the worker of a local run. */
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { RunSummary } from '../analysis/summary.js';
 import { distinctPolicies } from '../core/lineups.js';
 import type { Log } from '../core/log.js';
@@ -66,6 +67,9 @@ export async function playLocally(
   return withOutDir(options, prepared, async (dir) => {
     const first = await scheduler.submit({ settings, policies, rejected }, dir);
     if (broken) scheduler.failJobs(broken);
-    return resultOf(await follow(scheduler, first, options), dir);
+    const summary = await resultOf(await follow(scheduler, first, options), dir);
+    // By the next turn of the event loop, the job's processes have been told to end.
+    options.onEnded?.(nextTurn().then(async () => (await import('../analysis/explain/explain.js')).explain(dir)));
+    return summary;
   });
 }

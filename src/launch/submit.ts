@@ -86,6 +86,8 @@ async function play(
     },
   };
   const status = await follow(api, first, options);
-  if (status.state !== 'rejected') await fetchFolder();
+  if (status.state === 'rejected') return status;
+  options.onEnded?.(client.json('GET', `jobs/${first.id}/explain`));
+  await fetchFolder();
   return status;
 }

@@ -4,16 +4,16 @@ import type { Placement } from '../core/inference.js';
 import type { EnvSource, Isolation } from '../envs/contract.js';
 
 /** The CPU time of a trip to the inference server and back, whatever its rows. */
-export const TRIP_MS = 0.2;
-/** The same for the loop's own work around a local pass, and for a trip to a host. */
-const LOOP_MS = 0.015;
-const HOST_TRIP_MS = 0.05;
+export const TRIP_MS = 0.15;
+/** The same for the loop's own work around a local pass, and for a trip to a host, with cold caches. */
+const LOOP_MS = 0.04;
+const HOST_TRIP_MS = 0.15;
 /**
  * A group grows until its step takes this many times what a step costs whatever its size, and at least a millisecond.
  * A larger one would save little more, and would fall out of the cache.
  */
-const STEP_OVER_OVERHEAD = Number(process.env.SOO ?? 20);
-const LEAST_GROUP_STEP_MS = Number(process.env.LGS ?? 1);
+const STEP_OVER_OVERHEAD = 12;
+const LEAST_GROUP_STEP_MS = 1;
 /** A shard of this much stepping is worth its commit. */
 const SHARD_STEP_MS = 2;
 /** Above this an environment gets a group of its own, so that it holds up no other. */

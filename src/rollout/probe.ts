@@ -2,6 +2,7 @@
 import { createHash } from 'node:crypto';
 import type { Failure } from '../core/episodes.js';
 import type { Inference } from '../core/inference.js';
+import type { Settings } from '../core/job.js';
 import type { EnvSource, Isolation } from '../envs/contract.js';
 import { FAILED, TRUNCATED, type GroupState } from '../envs/group-state.js';
 import { Histogram, quantileOf } from '../telemetry/histogram.js';
@@ -14,7 +15,7 @@ import { trialRollout, type Observer } from './trial.js';
 const MAX_STEPS = 200;
 const hasRunLongEnough = (steps: number, ms: number): boolean => ms > 900 || (ms > 60 && steps >= 3);
 
-export interface ProbeOptions {
+export interface ProbeOptions extends Pick<Settings, 'env' | 'envArgs' | 'resetOptions'> {
   source: EnvSource;
   inference: Inference<unknown>;
   ticket: number;
@@ -59,9 +60,26 @@ export function unprobed(place: Place, { message }: Pick<Failure, 'message'>): E
   return unproven(place, CHEAP, why);
 }
 
+/** By all that decides the trials, what the last ones found that found nothing wrong. */
+let lastClean: { key: string; findings: EnvFindings } | undefined;
+
+/**
+ * One checkpoint after another is usually played on the same seeds. The trials are then not repeated for one of
+ * Gymnasium's own ids, whose fingerprint covers all that it reads.
+ */
 export async function probeEnv(options: ProbeOptions): Promise<EnvFindings> {
-  const { source } = options;
+  const { source, env, envArgs, resetOptions, seed, episodes, maxSteps, envsPerHost } = options;
   if (source.pure) return { cost: CHEAP, isolation: SHARED, reproducible: true, notes: [] };
+  const key = JSON.stringify([env, source.fingerprint, resetOptions, seed, episodes, maxSteps, envsPerHost]);
+  const isStock = /^gym:[^:]+$/.test(env) && Object.keys(envArgs).length === 0;
+  if (isStock && lastClean?.key === key) return lastClean.findings;
+  const findings = await playTrials(options);
+  if (isStock && findings.notes.length === 0) lastClean = { key, findings };
+  return findings;
+}
+
+async function playTrials(options: ProbeOptions): Promise<EnvFindings> {
+  const { source } = options;
   let outcome = await runTrials(options, options.episodes, SHARED);
   // An environment that picks a level or a record by seed may have none for seeds past the job's.
   const first = 'failure' in outcome && outcome.failure.phase === 'reset' ? 0 : options.episodes;

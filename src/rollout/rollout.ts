@@ -7,6 +7,8 @@ import type { GroupPlan } from './plan.js';
 
 /** The number of environments stops doubling before they would take this much, or half of the free memory. */
 const MAX_GROWTH_BYTES = 2 * 2 ** 30;
+/** Environments that start within this time double without waiting to see how long the job is. */
+const QUICK_START_MS = 20;
 
 export interface RolloutOptions extends GroupOptions {
   seed: number;
@@ -122,7 +124,8 @@ export class Rollout implements Dealer {
     if (widening && groupStepMs > plan.groupStepMs) return false;
     // Doubling a group starts twice as many as last time, and saves every other step's overhead.
     const paybackMs = this.#lastStart.tookMs * (widening && this.#share > 1 ? (4 * groupStepMs) / plan.overheadMs : 1);
-    if (performance.now() < this.#growAfterMs || this.#expectedMs() < paybackMs) return false;
+    const pays = this.#lastStart.tookMs < QUICK_START_MS || this.#expectedMs() >= paybackMs;
+    if (!pays || performance.now() < this.#growAfterMs) return false;
     if (this.#groups.reduce((warm, group) => warm + group.warm, 0) < this.#slots) return false;
     const usedBytes = process.memoryUsage.rss() - this.#baseBytes + this.usage('memoryBytes');
     if (2 * usedBytes < Math.min(MAX_GROWTH_BYTES, freeMemoryBytes() / 2)) return true;

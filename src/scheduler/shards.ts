@@ -81,7 +81,8 @@ export class ShardPlanner implements Planner {
     const byRemaining = this.remaining / threads / 2;
     // A job that fits in the threads' slots is dealt out evenly, at once. A longer one ends in small shards.
     const share = this.#initial / threads;
-    const floor = share <= this.smallestShard ? share : Math.min(this.smallestShard, Math.max(byRemaining, byRate / 8));
+    const floor =
+      share <= this.smallestShard ? share : Math.min(this.smallestShard, Math.max(byRemaining, byRate / 4, share / 64));
     return Math.ceil(Math.max(floor, Math.min(byRate, byRemaining, MAX_SHARD_EPISODES)));
   }
 }

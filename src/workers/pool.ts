@@ -8,6 +8,12 @@ import type { Death, FromPool, FromThread, HeadStart, ThreadConfig, ToPool, ToTh
 /** How long environments get to close before their process is killed. */
 const STOP_MS = 3000;
 
+/**
+ * Has V8 wait four times as long before it optimises a function. Optimising the loop's lukewarm code otherwise takes half
+ * a second from the environments' cores, and gains nothing. Later versions of V8 have no such flag.
+ */
+const NODE_FLAGS = process.versions.node.startsWith('20.') ? ['--interrupt-budget=500000'] : [];
+
 export interface PoolEvents {
   /** Gets what environments print. By default it goes to standard error. */
   output?: (text: string) => void;
@@ -20,7 +26,7 @@ export interface PoolEvents {
 export function forkPool(onOutput: PoolEvents['output'], headStart?: HeadStart): Child {
   // Node spends 25 ms of its start on reading these certificates, which only an environment's module could need.
   const env = headStart?.runsModules === false ? { NODE_EXTRA_CA_CERTS: undefined } : {};
-  const child = forkBundle('pool', { onOutput, env });
+  const child = forkBundle('pool', { onOutput, env, nodeFlags: NODE_FLAGS });
   const begin: ToPool = { type: 'begin', env: { ...process.env }, headStart };
   child.process.send(begin, () => undefined);
   return child;

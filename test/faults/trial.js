@@ -60,7 +60,7 @@ export class Trial {
   async #nextJob() {
     if (this.#submit) await this.#check();
     this.#out = join(folder(), 'run');
-    this.#submit = this.rig.submit([...this.job, '--num-envs', '8', '--out', this.#out]);
+    this.#submit = this.rig.submit([...this.job, '--num-envs', '8', '--inference', 'shared', '--out', this.#out]);
     await this.#until(() => existsSync(join(this.#out, 'run.json')), 'the job to start');
     await this.#progress();
   }

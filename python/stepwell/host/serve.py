@@ -18,8 +18,9 @@ from .group import Group
 from .hazards import resources
 from .instances import Instances
 from .link import Link
-from .loading import explain, load_factory
+from .loading import explain, is_stock, load_factory
 from .modules import own_modules
+from .mujoco_timers import stop_timers
 from .single import SingleGroup
 from .wrappers import class_names, layers_of
 
@@ -66,6 +67,8 @@ def _serve(connection: Link, target: list[str], loaded_before: set[str], forked:
     try:
         instances = Instances(load_factory(target, opening.header["args"], opening.header.get("render", False)))
         env = instances.first
+        if is_stock(target):
+            stop_timers(env.unwrapped)
         kind = _kind_of(env)
         description = kind.describe(env)
         own = own_modules(set(sys.modules) - loaded_before)
