@@ -37,7 +37,7 @@ elif [ "$suite" = lts ]; then
   # One core file for each part that leans on Node itself: sockets, threads, child processes, loaders, native code.
   files=(
     test/{package/packed,cluster/jobs,cli/run,cli/formats,envs/loading,hosts/stepping,inference/batching}.test.js
-    test/{exporters/exporters,data/export,streams/stream,rollout/loop,wire/channel}.test.js
+    test/{exporters/exporters,data/export,streams/stream,rollout/loop,wire/channel,wire/sockets,placement/jobs}.test.js
   )
 else
   need g++ g++

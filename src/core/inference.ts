@@ -28,6 +28,8 @@ export interface ServedPolicy<D> {
   rowMs: number;
   /** The parts of loading (fetch, read, create, verify, warm-up). Empty when it was already loaded. */
   load: Timing[];
+  /** By `performance.now()`, where those parts were done before this was asked for. */
+  loadedAhead?: { startMs: number; durationMs: number };
 }
 
 /** The forward pass that a request's rows went through. Durations are the server's, so no clocks need agree. */

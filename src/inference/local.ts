@@ -16,11 +16,13 @@ import { Runner } from './runner.js';
 const KEPT = { policies: 64, bytes: 2 ** 26, sweeps: 300 };
 const SWEEP_MS = 1000;
 
+type Served = ServedPolicy<PolicyDescription>;
+
 interface Resident {
   runner: Runner;
   loaded: Loaded;
   /** Of a load that nobody has been told of yet. */
-  timings: Timing[];
+  untold?: Pick<Served, 'load' | 'loadedAhead'>;
   idleSweeps: number;
 }
 
@@ -36,14 +38,16 @@ export class LocalInference implements Inference<PolicyDescription> {
   constructor(private readonly folders: PolicyFolders) {}
 
   /** `like` names a loaded policy with the same graph and other weights, whose checks are then not repeated. */
-  async load(hash: string, device: string, like?: string): Promise<ServedPolicy<PolicyDescription>> {
+  async load(hash: string, device: string, like?: string): Promise<Served> {
     if (device !== 'auto' && device !== 'cpu') {
       throw new InputError(`--inference local runs on the CPU, and the job is for ${device}. Use --inference shared.`);
     }
-    const { loaded, timings } = await this.#ensure(hash, like);
+    const resident = await this.#ensure(hash, like);
+    const { loaded, untold = { load: [] } } = resident;
+    resident.untold = undefined;
     const { batching, reproducible, notes, rowMs } = loaded.plan;
     const { description } = loaded;
-    return { hash, description, device: 'cpu', batching, reproducible, notes, rowMs, load: timings.splice(0) };
+    return { hash, description, device: 'cpu', batching, reproducible, notes, rowMs, ...untold };
   }
 
   /** Loads the policy, and gives what its passes took in warm-up. */
@@ -124,8 +128,10 @@ export class LocalInference implements Inference<PolicyDescription> {
       const order = { key: hash, hash, dir, bytes: await bytesIn(dir), device: 'cpu', threads: 1, cacheDir: undefined };
       const runner = new Runner({ ...order, known: this.#residents.get(like ?? '')?.loaded });
       const loaded = await runner.load();
-      const timings = [...fetching, ...loaded.timings].map((part) => ({ ...part, startMs: part.startMs - startMs }));
-      const resident = { runner, loaded, timings, idleSweeps: 0 };
+      const load = [...fetching, ...loaded.timings].map((part) => ({ ...part, startMs: part.startMs - startMs }));
+      const durationMs = clockMs() - startMs;
+      const loadedAhead = { startMs: performance.now() - durationMs, durationMs };
+      const resident = { runner, loaded, untold: { load, loadedAhead }, idleSweeps: 0 };
       this.#residents.set(hash, resident);
       return resident;
     } catch (error) {

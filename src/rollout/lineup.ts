@@ -50,7 +50,8 @@ export async function loadLineup(
       const startMs = performance.now();
       const served =
         hash === 'random' ? undefined : await inference.load(hash, models[0]?.served.device ?? settings.device);
-      if (served) models.push({ name, served, startMs, durationMs: performance.now() - startMs });
+      if (served)
+        models.push({ name, served, startMs, durationMs: performance.now() - startMs, ...served.loadedAhead });
       return agents.map((index) => {
         const agent = source.agents[index]!;
         const binding = served

@@ -8,6 +8,7 @@ import { simulationAdvice } from './simulation.js';
 import type { Durations, Limit } from './types.js';
 
 const INFERENCE: Stage[] = [STAGE.forward, STAGE.queue, STAGE.request];
+const PLACES: Place[] = ['worker', 'host', 'inference'];
 /** Below this, much of a pass is the same whatever its rows. */
 const SMALL_BATCH_ROWS = 32;
 /** From this many rows on, the trip costs little beside the work that they bring. */
@@ -142,10 +143,10 @@ function layoutAdvice({ signals }: Point): string | undefined {
 
 function contentionAdvice(total: Point): string | undefined {
   const { signals } = total;
+  // A host that is sent its actions often takes its thread's core at once, which costs nothing.
+  const waiting: Place[] = [signals['host.delayShare'] ? 'host' : 'worker', 'inference'];
   const most = (reading: 'delayShare' | 'throttledShare'): number =>
-    Math.max(
-      ...(['worker', 'host', 'inference'] satisfies Place[]).map((at) => meanOf(signals[`${at}.${reading}`]) ?? 0),
-    );
+    Math.max(...(reading === 'delayShare' ? waiting : PLACES).map((at) => meanOf(signals[`${at}.${reading}`]) ?? 0));
   if (most('throttledShare') >= NOTABLE_SHARE) {
     return `The CPU quota ran out in ${percent(most('throttledShare'))} of periods: raise it, or lower --threads.`;
   }
