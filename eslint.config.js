@@ -8,7 +8,7 @@ export default defineConfig(
   js.configs.recommended,
   typescript.configs.recommended,
   { languageOptions: { globals: globals.node } },
-  { files: ['**/*.cjs'], rules: { '@typescript-eslint/no-require-imports': 'off' } },
+  { files: ['**/*.{cjs,cts}'], rules: { '@typescript-eslint/no-require-imports': 'off' } },
   { files: ['test/heavy/page*.js'], languageOptions: { globals: globals.browser } },
   {
     files: ['src/**/*.ts', 'web/**/*.{ts,tsx}'],

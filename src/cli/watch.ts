@@ -15,7 +15,7 @@ export async function watch(
   const progress = new Progress();
   let early: Promise<Explanation | undefined> | undefined;
   const running = start({
-    onEnded: (explanation) => (early = explanation.catch(() => undefined)),
+    onEnded: (explanation) => void (early = explanation.catch(() => undefined)),
     onProgress: (status) => progress.show(status),
     onWarning: (message) => progress.note(message),
     onOutput: (text) => progress.write(text),

@@ -2,12 +2,8 @@ import { spawn, type ChildProcess, type IOType } from 'node:child_process';
 import type { Stream } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import bundles from '../core/bundles.cjs';
+import { DRAIN_MS, LastOutput } from './last-output.js';
 import { startReaper } from './reaper.js';
-
-const TAIL_CHARACTERS = 4000;
-const TAIL_LINES = 20;
-/** How long to wait for a dead child's last output, which a descendant that left the group can hold open. */
-const DRAIN_MS = 200;
 
 export interface ChildOptions {
   /** Added to this process's environment. */
@@ -36,7 +32,7 @@ export class Child {
   readonly process: ChildProcess;
   /** Never rejects: a program that cannot be started has an exit whose cause says so. */
   readonly exited: Promise<Exit>;
-  #output = '';
+  readonly #output = new LastOutput();
 
   constructor(command: string, args: readonly string[], options: ChildOptions = {}) {
     const { env, cwd, extraStdio = [], onOutput = (text: string) => void process.stderr.write(text) } = options;
@@ -49,7 +45,7 @@ export class Child {
     });
     for (const stream of [this.process.stdout, this.process.stderr]) {
       stream?.setEncoding('utf8').on('data', (text: string) => {
-        this.#output = (this.#output + text).slice(-TAIL_CHARACTERS);
+        this.#output.add(text);
         onOutput(text);
       });
     }
@@ -58,7 +54,7 @@ export class Child {
 
   /** The last lines that the child has printed. */
   get tail(): string {
-    return this.#output.trimEnd().split('\n').slice(-TAIL_LINES).join('\n');
+    return this.#output.lines;
   }
 
   /** Ends the child and all that it started. Safe to call twice. */

@@ -29,7 +29,7 @@ process.on('message', (order: ToPool) => {
 });
 
 function begin({ env, headStart }: ToPool & { type: 'begin' }): void {
-  piscina = new Piscina({
+  piscina = new Piscina<ThreadTask, void>({
     filename: bundles.entryOf('thread'),
     // The worker's own, without what is set here for ONNX Runtime.
     env: env as Record<string, string>,

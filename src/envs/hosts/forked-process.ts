@@ -5,15 +5,11 @@
  */
 import { rmSync } from 'node:fs';
 import { connect, type OnReadOpts, type Socket } from 'node:net';
+import { DRAIN_MS, LastOutput } from '../../processes/last-output.js';
 import type { HostCommand } from './command.js';
 import type { CursorFile } from './cursor-file.js';
 import { hear, tell, type FromThread, type ToThread } from './fork-messages.js';
 import { signalIfAlive, type HostProcess } from './process.js';
-
-const TAIL_CHARACTERS = 4000;
-const TAIL_LINES = 20;
-/** How long to wait for a dead host's last output, which a descendant that left the group can hold open. */
-const DRAIN_MS = 200;
 
 export interface ForkSource {
   address: string;
@@ -33,7 +29,7 @@ export class ForkedProcess implements HostProcess {
   readonly #path: string;
   #lifeline: Socket | undefined;
   #output: Socket | undefined;
-  #printed = '';
+  readonly #printed = new LastOutput();
   #exit: Exited | undefined;
 
   /** `cursor` must have a path, beside which the host listens. */
@@ -68,7 +64,7 @@ export class ForkedProcess implements HostProcess {
     this.#output = connect(path).on('error', ignore);
     this.socket = connect({ path, onread }).on('error', ignore);
     this.#output.setEncoding('utf8').on('data', (text: string) => {
-      this.#printed = (this.#printed + text).slice(-TAIL_CHARACTERS);
+      this.#printed.add(text);
       process.stderr.write(text);
     });
   }
@@ -89,7 +85,7 @@ export class ForkedProcess implements HostProcess {
     if (this.pid !== undefined) rmSync(this.#path, { force: true });
     return {
       cause: this.#exit?.cause ?? 'ended, and how is not known because its fork server had died',
-      tail: this.#exit?.detail ?? this.#printed.trimEnd().split('\n').slice(-TAIL_LINES).join('\n'),
+      tail: this.#exit?.detail ?? this.#printed.lines,
     };
   }
 }
