@@ -1,22 +1,11 @@
-/** The one validation of a space that a module or a host declares. */
+/** The one validation of a space that a module or a host declares. It loads zod, so import it only when needed. */
+import { z } from 'zod';
 import { InputError } from '../core/errors.js';
 import { choicesOf, fieldsOf, type BoxSpace, type MultiDiscreteSpace, type Space } from '../core/spaces.js';
 import { didYouMean } from '../core/suggest.js';
 import { DTYPES, sizeOf } from '../core/tensors.js';
+import { validate } from '../core/validate.js';
 import type { OrderedDictSpace } from '../policy/order.js';
-import {
-  anything,
-  checked,
-  listOf,
-  objectOf,
-  oneOf,
-  optional,
-  recordOf,
-  text,
-  whole,
-  type Check,
-  type Checked,
-} from './checks.js';
 import { show } from './show.js';
 
 /** The most values that a space may hold, and the most options that its discrete choices may have in all. */
@@ -30,19 +19,26 @@ const INFINITIES = new Map<unknown, number>([
   ['-inf', -Infinity],
 ]);
 
-const count = whole(1, MAX_SPACE_SIZE);
-const int32 = whole(-(2 ** 31), 2 ** 31 - 1);
-const shape = optional(listOf(count, 0, 32));
-const axes = listOf(count, 1, 32);
-const type = anything;
-const strict = { strict: true };
-const box = objectOf({ type, shape, dtype: optional(oneOf(DTYPES)), low: anything, high: anything }, strict);
-const discrete = objectOf({ type, n: count, start: optional(int32) }, strict);
-const multiDiscrete = objectOf({ type, nvec: anything, start: anything, shape }, strict);
-const bits: Check<number | number[]> = (n, ...where) => (Array.isArray(n) ? axes : count)(n, ...where);
-const multiBinary = objectOf({ type, n: bits }, strict);
-const dict = objectOf({ type, spaces: recordOf(anything), order: optional(listOf(text)) }, strict);
-const tuple = objectOf({ type, spaces: listOf(anything) }, strict);
+const count = z.int().min(1).max(MAX_SPACE_SIZE);
+const shape = z.array(count).max(32);
+const type = z.string();
+const box = z.strictObject({
+  type,
+  shape: shape.optional(),
+  dtype: z.enum(DTYPES).default('float32'),
+  low: z.unknown().optional(),
+  high: z.unknown().optional(),
+});
+const discrete = z.strictObject({ type, n: count, start: z.int32().optional() });
+const multiDiscrete = z.strictObject({
+  type,
+  nvec: z.unknown(),
+  start: z.unknown().optional(),
+  shape: shape.optional(),
+});
+const multiBinary = z.strictObject({ type, n: z.union([count, shape.min(1)]) });
+const dict = z.strictObject({ type, spaces: z.record(z.string(), z.unknown()), order: z.array(z.string()).optional() });
+const tuple = z.strictObject({ type, spaces: z.array(z.unknown()) });
 
 /**
  * Checks a declared space and gives it in its plain form: flat bounds, one number where they are all equal.
@@ -77,18 +73,18 @@ function parsePart(value: unknown, what: string, depth: number): Space {
   };
   switch (typeOf(value, what)) {
     case 'box':
-      return parseBox(checked(box, value, what), what);
+      return parseBox(validate(box, value, what), what);
     case 'discrete': {
-      const { n, start } = checked(discrete, value, what);
+      const { n, start } = validate(discrete, value, what);
       refuseBeyondInt32(start ?? 0, n, what);
       return { type: 'discrete', n, ...(start ? { start } : {}) };
     }
     case 'multiDiscrete':
-      return parseMultiDiscrete(checked(multiDiscrete, value, what), what);
+      return parseMultiDiscrete(validate(multiDiscrete, value, what), what);
     case 'multiBinary':
-      return { type: 'multiBinary', n: checked(multiBinary, value, what).n };
+      return { type: 'multiBinary', n: validate(multiBinary, value, what).n };
     case 'dict': {
-      const { spaces, order } = checked(dict, value, what);
+      const { spaces, order } = validate(dict, value, what);
       if (order && JSON.stringify(order.toSorted()) !== JSON.stringify(Object.keys(spaces).sort())) {
         throw new InputError(`${what} must list each of its keys once in order, but has ${show(order)}.`);
       }
@@ -96,7 +92,7 @@ function parsePart(value: unknown, what: string, depth: number): Space {
       return order ? Object.assign(space, { order }) : space;
     }
     case 'tuple':
-      return { type: 'tuple', spaces: parts(Object.entries(checked(tuple, value, what).spaces)).map(([, p]) => p) };
+      return { type: 'tuple', spaces: parts(Object.entries(validate(tuple, value, what).spaces)).map(([, p]) => p) };
   }
 }
 
@@ -152,8 +148,8 @@ function refuseMisfit({ values, shape: given }: Numbers, key: string, shape: rea
   );
 }
 
-function parseBox(given: Checked<typeof box>, what: string): BoxSpace {
-  const { dtype = 'float32' } = given;
+function parseBox(given: z.output<typeof box>, what: string): BoxSpace {
+  const { dtype } = given;
   const low = numbersOf(given.low === undefined ? -Infinity : given.low, 'low', what);
   const high = numbersOf(given.high === undefined ? Infinity : given.high, 'high', what);
   const shape = given.shape ?? [low.shape, high.shape].find((axes) => axes.length > 0);
@@ -177,7 +173,7 @@ function parseBox(given: Checked<typeof box>, what: string): BoxSpace {
   return space;
 }
 
-function parseMultiDiscrete(given: Checked<typeof multiDiscrete>, what: string): MultiDiscreteSpace {
+function parseMultiDiscrete(given: z.output<typeof multiDiscrete>, what: string): MultiDiscreteSpace {
   const nvec = numbersOf(given.nvec, 'nvec', what);
   if (nvec.shape.length === 0) throw new InputError(`${what} must have a list as its nvec, such as [3, 2].`);
   const shape = given.shape ?? nvec.shape;
@@ -185,7 +181,7 @@ function parseMultiDiscrete(given: Checked<typeof multiDiscrete>, what: string):
   refuseMisfit(nvec, 'nvec', shape, what);
   refuseMisfit(start, 'start', shape, what);
   const starts = nvec.values.map((_, i) => start.values[i] ?? start.values[0]!);
-  checked(objectOf({ nvec: listOf(count), start: listOf(int32) }), { nvec: nvec.values, start: starts }, what);
+  validate(z.object({ nvec: z.array(count), start: z.array(z.int32()) }), { nvec: nvec.values, start: starts }, what);
   nvec.values.forEach((n, i) => refuseBeyondInt32(starts[i]!, n, what));
   return {
     type: 'multiDiscrete',

@@ -1,49 +1,38 @@
 /** The headers of the host protocol, which docs/host-protocol.md describes. */
+import { z } from 'zod';
 import type { AgentSpec } from '../../core/columns.js';
 import { InputError } from '../../core/errors.js';
+import { validate } from '../../core/validate.js';
 import { WireError, type Header } from '../../wire/message.js';
-import {
-  anything,
-  checked,
-  duration,
-  finite,
-  flag,
-  listOf,
-  name,
-  objectOf,
-  optional,
-  recordOf,
-  text,
-  whole,
-  type Check,
-  type Checked,
-} from '../checks.js';
 import { parseSpace } from '../space-schema.js';
 
 /** Changes whenever an older host could misread a newer worker. */
 export const HOST_PROTOCOL = 1;
 
-const spaces = { observationSpace: anything, actionSpace: anything };
-const report = { message: text, detail: optional(text) };
-const slot = whole(0, 2 ** 31 - 1);
-const score: Check<number | undefined> = (value, ...where) => optional(finite)(value ?? undefined, ...where);
-const entries =
-  <T>(entry: Check<T>): Check<T[]> =>
-  (value = [], ...where) =>
-    listOf(entry)(value, ...where);
+const spaces = { observationSpace: z.unknown().optional(), actionSpace: z.unknown().optional() };
+const report = { message: z.string(), detail: z.string().optional() };
 
-const failure = objectOf(report);
-const ready = objectOf({
+const failure = z.object(report);
+const ready = z.object({
   ...spaces,
-  agents: optional(listOf(objectOf({ name, ...spaces }), 1)),
-  version: optional(text),
-  slots: optional(whole(1, 2 ** 31 - 1)),
-  bare: optional(flag),
+  agents: z
+    .array(z.object({ name: z.string().min(1), ...spaces }))
+    .min(1)
+    .optional(),
+  version: z.string().default(''),
+  slots: z.int().min(1).optional(),
+  bare: z.boolean().default(false),
 });
-const notes = objectOf({
-  errors: entries(objectOf({ slot, starting: optional(flag), suspect: optional(flag), ...report })),
-  endings: entries(objectOf({ slot, metrics: optional(recordOf(finite)), score })),
-  timings: entries(objectOf({ slot, ms: recordOf(duration) })),
+const notes = z.object({
+  errors: z
+    .array(z.object({ slot: z.int(), starting: z.boolean().optional(), suspect: z.boolean().optional(), ...report }))
+    .default([]),
+  endings: z
+    .array(
+      z.object({ slot: z.int(), metrics: z.record(z.string(), z.number()).optional(), score: z.number().nullish() }),
+    )
+    .default([]),
+  timings: z.array(z.object({ slot: z.int(), ms: z.record(z.string(), z.number().min(0)) })).default([]),
 });
 
 export interface Description {
@@ -56,7 +45,7 @@ export interface Description {
 }
 
 /** What a result says of single slots. */
-export type Notes = Checked<typeof notes>;
+export type Notes = z.output<typeof notes>;
 
 /**
  * Reads a host's answer to `open`.
@@ -65,7 +54,7 @@ export type Notes = Checked<typeof notes>;
  */
 export function parseDescription(header: Header, env: string): Description {
   if (header.type === 'error') {
-    const { message, detail } = checked(failure, header, `The error message of ${env}`);
+    const { message, detail } = validate(failure, header, `The error message of ${env}`);
     throw new InputError(`Cannot start ${env}: ${message}${detail ? `\n${detail}` : ''}`);
   }
   const { protocol } = header as { protocol?: unknown };
@@ -75,13 +64,7 @@ export function parseDescription(header: Header, env: string): Description {
         `${JSON.stringify(protocol)}. Update it to match docs/host-protocol.md.`,
     );
   }
-  const {
-    agents,
-    version = '',
-    slots,
-    bare = false,
-    ...single
-  } = checked(ready, header, `The ready message of ${env}`);
+  const { agents, version, slots, bare, ...single } = validate(ready, header, `The ready message of ${env}`);
   if (agents && new Set(agents.map(({ name }) => name)).size < agents.length) {
     throw new InputError(`${env} has two agents of the same name. Give each its own.`);
   }
@@ -109,6 +92,6 @@ export function parseDescription(header: Header, env: string): Description {
 export function parseNotes(header: Header): Notes | undefined {
   if (header.type !== 'result') throw new WireError(`expected a "result" message, but got "${header.type}"`);
   return 'errors' in header || 'endings' in header || 'timings' in header
-    ? checked(notes, header, 'Its result')
+    ? validate(notes, header, 'Its result')
     : undefined;
 }
