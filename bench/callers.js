@@ -37,7 +37,10 @@ function call(url, body, method = 'POST') {
 async function open(name, settings) {
   const agents = { cart: { observationSpace: { type: 'box', shape: [4] }, actionSpace: { type: 'discrete', n: 2 } } };
   const out = join(scratch, name);
-  const simulation = await openSimulation({ agents, policy: POLICY, ...settings }, { ...server, out });
+  const simulation = await openSimulation(
+    { agents, policy: POLICY, inference: 'shared', ...settings },
+    { ...server, out },
+  );
   const { url } = await call(`${simulation.url}/address`, undefined, 'GET');
   return { simulation, out, start: () => call(`${url}/episodes`) };
 }

@@ -98,7 +98,7 @@ async function workerMemory(policy) {
     const mb = [];
     for (const threads of [1, 5]) {
       const worker = startWorker(threads);
-      const { id } = await client.submit({ settings: { env, episodes: 1e9 }, policies: [policy] });
+      const { id } = await client.submit({ settings: { env, episodes: 1e9, inference: 'shared' }, policies: [policy] });
       await until(async () => (await client.status(id, 200)).episodes.done > 1000 * threads, 'episodes', 300_000);
       mb.push(footprint(worker.pid).mb);
       await client.cancel(id);
@@ -131,7 +131,7 @@ async function recordReport() {
 }
 
 async function schedulerCosts(policy) {
-  await client.submit({ settings: { env: './counter.mjs', episodes: 2e9 }, policies: [policy] });
+  await client.submit({ settings: { env: './counter.mjs', episodes: 2e9, inference: 'shared' }, policies: [policy] });
   const report = await recordReport();
   const rows = {};
 

@@ -63,3 +63,8 @@ export function unlessRejected(status: JobStatus): JobStatus {
   if (status.state === 'rejected' && status.error) throw errorFromData(status.error);
   return status;
 }
+
+/** Whether a worker gave up for want of an inference server. By its message, which is all that an error keeps over HTTP. */
+export function lacksServer({ kind, message }: ErrorData): boolean {
+  return kind === 'known' && /^(No|An) inference server /.test(message);
+}

@@ -80,7 +80,12 @@ export const probeReportSchema = z.object({
   /** The part of the dearest local pass's time that does not grow with its rows. */
   fixedPassMs: z.number().optional(),
   cost: z.object({ stepMs: z.number(), cpuShare: z.number() }),
-  isolation: z.object({ freshInstance: z.boolean(), ownCopy: z.boolean().optional(), ownProcess: z.boolean() }),
+  isolation: z.object({
+    freshInstance: z.boolean(),
+    ownCopy: z.boolean().optional(),
+    ownProcess: z.boolean(),
+    ownImport: z.boolean().optional(),
+  }),
   /** Those of several policies that cannot play, by hash. */
   unfit: z.array(z.object({ hash: name, error: z.string() })),
   smallestShard: z.int().min(1),

@@ -78,8 +78,8 @@ export const settingsSchema = z.strictObject({
   /** On a cluster, the tasks of a job with a higher one are taken first. */
   priority: z.int().min(-MAX_PRIORITY).max(MAX_PRIORITY).default(0),
   device: z.string().min(1).default('auto'),
-  /** Where forward passes run: on the threads that step, on the shared server, or where they cost less. */
-  inference: z.enum(['auto', 'shared', 'local']).default('auto'),
+  /** Where forward passes run: on the threads that step, on the shared server, or by default where they cost less. */
+  inference: z.enum(['auto', 'shared', 'local']).optional(),
   trace: z.enum(['slow', 'all', 'off']).default('slow'),
   slowMs: z.number().positive().optional(),
   otlp: httpUrl.optional(),

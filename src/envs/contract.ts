@@ -31,6 +31,8 @@ export interface Isolation {
   ownCopy?: boolean;
   /** Instances share state even so, and no two run in one host, or in one thread for a module. */
   ownProcess: boolean;
+  /** Its randomness has some other source, which forks would repeat, so each host imports for itself. */
+  ownImport?: boolean;
 }
 
 /** An environment that has been found and loaded, on one thread. */

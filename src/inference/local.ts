@@ -12,7 +12,7 @@ import { modelErrorOf, placesOfInputs } from './request-checks.js';
 import { joinRows, type Rows } from './rows.js';
 import { Runner } from './runner.js';
 
-/** Policies stay loaded for the next job. Past these limits, those that were not used since the last sweep go. */
+/** Policies stay loaded for the next job. Past these limits, those that were not used since the last sweep go, all but one. */
 const KEPT = { policies: 64, bytes: 2 ** 26, sweeps: 300 };
 const SWEEP_MS = 1000;
 
@@ -144,7 +144,7 @@ export class LocalInference implements Inference<PolicyDescription> {
     let [count, bytes] = [0, 0];
     for (const [hash, resident] of [...this.#residents].sort(([, a], [, b]) => a.idleSweeps - b.idleSweeps)) {
       bytes += resident.runner.order.bytes;
-      const crowded = ++count > KEPT.policies || bytes > KEPT.bytes;
+      const crowded = ++count > KEPT.policies || (count > 1 && bytes > KEPT.bytes);
       if (resident.idleSweeps++ >= (crowded ? 1 : KEPT.sweeps)) this.unload(hash);
     }
   }

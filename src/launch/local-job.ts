@@ -56,7 +56,7 @@ export async function playLocally(
   inference.broken.catch(onBroken);
   const startServer = (): void => inference.start(settings.device);
   // The server starts while a large policy is copied.
-  if (bundles.some(({ files }) => totalBytes(files) > MAX_LOCAL_BYTES) && settings.inference === 'auto') startServer();
+  if (bundles.some(({ files }) => totalBytes(files) > MAX_LOCAL_BYTES) && settings.inference !== 'local') startServer();
   await inference.put(bundles);
   owner.defer(inference.announceTo(scheduler));
   const { token, scratchDir, store } = inference;

@@ -61,7 +61,7 @@ export async function replay(runDir: string, options: ReplayOptions): Promise<Re
     ...manifest.settings,
     // A folder may be someone else's, so its collector gets nothing.
     ...validate(settingsSchema.pick({ device: true, otlp: true }), { device, otlp }, 'The replay'),
-    ...{ otlp, trace: 'all', record: false, numEnvs: 1, inference: 'auto', replay: { episode } },
+    ...{ otlp, trace: 'all', record: false, numEnvs: 1, inference: undefined, replay: { episode } },
   };
   const policies = [policy];
   const bundles = await findBundles(modelsOf({ settings, policies }), options.checkpoints ?? []);

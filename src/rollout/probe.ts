@@ -45,7 +45,7 @@ function unproven({ source, envsPerHost }: Place, cost: EnvCost, why: string): E
     'So that instances cannot disturb each other, each gets a process of its own, which is slower. ' +
     'If they share no state, --envs-per-host lets them share one.';
   const copies = "So that instances cannot disturb each other, the module's top level runs once for each.";
-  const isolation = { freshInstance: false, ownCopy: !source.hosted, ownProcess };
+  const isolation = { freshInstance: false, ownCopy: !source.hosted, ownProcess, ownImport: source.hosted };
   return {
     cost,
     isolation,

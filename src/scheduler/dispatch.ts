@@ -7,7 +7,7 @@
 import { randomUUID } from 'node:crypto';
 import { EventEmitter, once } from 'node:events';
 import type { Duplex } from 'node:stream';
-import type { TaskSink } from '../api/contract.js';
+import { lacksServer, type TaskSink } from '../api/contract.js';
 import type { JobStatus, ProbeReport, Task } from '../api/schemas.js';
 import type { EpisodeBlock, OutputKind } from '../core/episodes.js';
 import { errorFromData, errorToData, InputError, StepwellError, type ErrorData } from '../core/errors.js';
@@ -171,8 +171,7 @@ export class Dispatch {
     // A worker that got as far as running a lease may run the next one.
     if (!entry || entry.attached) return this.job.stream?.explainLoss(error.message);
     const { workerId } = entry.holder!;
-    if (entry.task.kind === 'probe' && error.kind === 'known' && this.context.servers.ids.length === 0)
-      this.job.probeNeedsServer = true;
+    if (entry.task.kind === 'probe' && lacksServer(error)) this.job.probeNeedsServer = true;
     // An outage is waited out, as it is at a job's start.
     if (this.#waitingFor === 'an inference server') return this.#revoke(entry);
     this.#refusals.hear(workerId, error);

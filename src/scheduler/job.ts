@@ -105,7 +105,7 @@ export class Job {
 
   get needsServer(): boolean {
     if (this.#probe) return this.#probe.inference === 'shared';
-    const { inference } = this.settings;
+    const { inference = 'auto' } = this.settings;
     const onGpu = !['auto', 'cpu'].includes(this.assignment.device);
     const shared = inference === 'shared' || (inference === 'auto' && (onGpu || this.probeNeedsServer));
     return shared && modelsOf(this).length > 0;

@@ -25,6 +25,8 @@ process.on('message', (order: ToPool) => {
   if (order.type === 'spawn') return void runThread(order.config);
   const { thread, message } = order;
   if ('work' in message) threads.get(thread)?.watchdog.watch(message.work.ticket, message.work.job.timeoutsMs);
+  // Its ticket is another thread's to answer, and the latest deadlines go on applying.
+  if (message.type === 'prepare') threads.get(thread)?.watchdog.forget(message.work.ticket);
   threads.get(thread)?.port.postMessage(message);
 });
 

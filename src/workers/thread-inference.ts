@@ -68,12 +68,14 @@ export class ThreadInference {
     if (!mayBeLocal(job)) return { placement: 'shared' };
     const dearest = await this.#timeLocally(job);
     if (dearest && dearest.oneRowMs <= SMALL_PASS_MS) return { placement: 'local', pass: dearest };
-    if (this.#servers.length === 0) throw new NoServerError('The job needs an inference server, and none is running.');
+    if (this.#servers.length === 0) throw new NoServerError('No inference server is running, and the job needs one.');
     // A server elsewhere brings cores or a GPU of its own.
     if (!dearest || !this.config.ownServer || this.#servers.length > 1) return { placement: 'shared' };
     const mayHaveGpu = device === 'auto' && likelyDevices().length > 1;
     const served = mayHaveGpu && (await (await this.at('shared')).load(dearest.hash, device));
-    return served && served.device !== 'cpu' ? { placement: 'shared' } : { placement: 'local', pass: dearest, open: true };
+    return served && served.device !== 'cpu'
+      ? { placement: 'shared' }
+      : { placement: 'local', pass: dearest, open: true };
   }
 
   /** Loads what `choose` would, for a thread that has nothing else to do while another probes the job. */

@@ -3,7 +3,7 @@ import { spawn } from 'node:child_process';
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, test } from 'node:test';
-import { until } from '../support/cli.js';
+import { runJob, until } from '../support/cli.js';
 import { FIXTURES, folderFor, forkServers, groupIn, open, withVariables } from './support.js';
 
 const ENV = 'py:mine.py:Mine';
@@ -90,15 +90,6 @@ describe('a fork server', { concurrency: 2 }, () => {
     });
   }
 
-  test('forks a generator that was seeded on import', async (t) => {
-    const { job, importers } = project(t, 'value = np.random.default_rng(0).random');
-    assert.deepEqual(
-      (await job(2)).map(({ value }) => value),
-      Array(2).fill(0.6369616873214543),
-    );
-    assert.equal(importers().length, 1);
-  });
-
   for (const [what, top, values] of [
     [
       'a thread',
@@ -111,6 +102,9 @@ describe('a fork server', { concurrency: 2 }, () => {
     ['a seeded random', 'random.seed(0)\nvalue = random.random', [0.8444218515250481]],
     ['a seeded np.random', 'np.random.seed(0)\nvalue = np.random.random', [0.5488135039273248]],
     ['an unseeded generator', 'value = np.random.default_rng().random'],
+    ['a seeded generator', 'value = np.random.default_rng(0).random', [0.6369616873214543]],
+    ['a generator seeded by the clock', 'value = np.random.default_rng(time.time_ns()).random'],
+    ['a RandomState seeded by the clock', 'value = np.random.RandomState(time.time_ns() % 2**32).random'],
     ['an unseeded Random', 'value = random.Random().random'],
     ['its process id', 'PID = os.getpid()\nvalue = lambda: PID'],
     ['a temporary folder', 'import tempfile\nD = tempfile.mkdtemp(dir="assets")\nvalue = lambda: hash(D) % 2**50'],
@@ -126,6 +120,22 @@ describe('a fork server', { concurrency: 2 }, () => {
       else assert.equal(distinct(results, 'value'), 2);
     });
   }
+
+  test('imports again when a file appears beside the code', async (t) => {
+    const { job, write } = project(t, 'FOUND = os.path.exists("override.json")\nvalue = lambda: int(FOUND)');
+    const [before] = await job();
+    write('override.json', '{}');
+    assert.deepEqual([before.value, (await job())[0].value], [0, 1]);
+  });
+
+  test('is not used for a job whose randomness was seeded out of sight', async (t) => {
+    const top = 'import ctypes\nc = ctypes.CDLL(None)\nc.srand(time.time_ns() % 2**31)\nvalue = c.rand';
+    const { root } = project(t, top, { files: { 'mine.py': code(top).replace('return 0, 0,', 'return 0, value(),') } });
+    const { episodes, summary } = await runJob(`--env ${ENV} --policy random --episodes 40 --num-envs 4 --threads 2`, {
+      cwd: root,
+    });
+    assert.deepEqual([summary.reproducible, new Set(episodes.map((episode) => episode.return)).size], [false, 40]);
+  });
 
   test('that has become a host reports its crash', async (t) => {
     const { start } = project(t, 'f = open("mine.py")\ndef value():\n    print("last words")\n    os.abort()');

@@ -29,13 +29,17 @@ class Snapshot:
         now_ns = time.time_ns()
         self._torn = any(stamp and started_ns <= stamp[0] <= now_ns for stamp in self._state[0])
         own = {os.path.dirname(path) for path in modules if is_own_file(path)}
-        self._nearby = {path: _stamp(path) for path in islice(_files_in(own and {*own, os.getcwd()}), _NEARBY_LIMIT)}
+        self._roots = own and {*own, os.getcwd()}
+        self._nearby = self._look_nearby()
 
     def is_stale(self, nearby: bool) -> bool:
         """An environment may write logs beside its code, so `nearby` files are not looked at for every host."""
         if self._torn or self._look() != self._state:
             return True
-        return nearby and any(_stamp(path) != stamp for path, stamp in self._nearby.items())
+        return nearby and self._look_nearby() != self._nearby
+
+    def _look_nearby(self) -> dict[str, tuple[int, ...]]:
+        return {path: _stamp(path) for path in islice(_files_in(self._roots), _NEARBY_LIMIT)}
 
     def _look(self) -> tuple[list[tuple[int, ...]], list[set[str]]]:
         return list(map(_stamp, self._files)), list(map(_importable, self._folders))

@@ -103,8 +103,8 @@ def _global_states() -> tuple[Any, ...]:
 
 
 def _may_be_unseeded(value: Any) -> bool:
-    """Every fork would draw the same numbers from a generator that the import seeded at random."""
+    """Every fork would draw the same numbers from a generator, and a seed does not show where it came from."""
     kind = type(value)
-    if issubclass(kind, np.random.SeedSequence):
-        return isinstance(value.entropy, int) and value.entropy >= 2**64
+    if issubclass(kind, np.random.SeedSequence | np.random.BitGenerator):
+        return value is not np.random.get_bit_generator()
     return issubclass(kind, random.Random) and not issubclass(kind, random.SystemRandom)

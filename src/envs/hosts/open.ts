@@ -48,9 +48,9 @@ export async function openHost(request: EnvRequest): Promise<EnvSource> {
   const startHost = (isolation: Isolation): ReturnType<StartHost> => {
     const waiting = spare;
     spare = undefined;
-    const fits = waiting && !waiting.loss && (!spareIsUsed || isShared(isolation));
+    const fits = waiting && !waiting.loss && !isolation.ownImport && (!spareIsUsed || isShared(isolation));
     if (fits) return { host: waiting, ready: Promise.resolve(undefined) };
-    const host = new Host(command, request);
+    const host = new Host(command, isolation.ownImport ? { ...request, forkServer: undefined } : request);
     return { host, ready: Promise.all([check(host), waiting?.close()]).then(([fault]) => fault) };
   };
   // A trial's host saves the job a start of Python. A program is promised only one `start`.
