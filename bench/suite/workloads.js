@@ -148,7 +148,7 @@ export const WORKLOADS = {
       env: 'CartPole-v1',
       peerEnv: 'CartPole-v1',
       model: MODELS.cartpole,
-      episodes: 81_920 * CORES,
+      episodes: 98_304 * CORES,
       meanLength: 500,
     },
     contenders: [

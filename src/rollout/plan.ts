@@ -12,13 +12,13 @@ const HOST_TRIP_MS = 0.15;
  * A group grows until its step takes this many times what a step costs whatever its size, and at least a millisecond.
  * A larger one would save little more, and would fall out of the cache.
  */
-const STEP_OVER_OVERHEAD = 12;
+const STEP_OVER_OVERHEAD = 10;
 const LEAST_GROUP_STEP_MS = 1;
 /** A shard of this much stepping is worth its commit. */
 const SHARD_STEP_MS = 2;
 /** Above this an environment gets a group of its own, so that it holds up no other. */
 const SLOW_STEP_MS = 1;
-const MAX_GROUP_SLOTS = 2048;
+const MAX_GROUP_SLOTS = 4096;
 const MAX_GROUP_BYTES = 8 * 2 ** 20;
 /** Two groups are enough to overlap stepping with a shared pass. Only environments that wait gain from more. */
 const OVERLAPPING_GROUPS = 2;

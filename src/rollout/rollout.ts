@@ -40,6 +40,8 @@ export class Rollout implements Dealer {
   #takenEpisodes = 0;
   /** Summed over the groups. */
   #steppingMs = 0;
+  /** The same since the last doubling. One step says little: it may be a quick one, or of a group that is half empty. */
+  #atWidth = { steps: 0, ms: 0 };
   #failure: { error: unknown } | undefined;
   #closing: Promise<unknown> | undefined;
 
@@ -103,8 +105,11 @@ export class Rollout implements Dealer {
   stepped(count: number, ms: number): void {
     this.steps += count;
     this.#steppingMs += ms;
+    this.#atWidth.steps += count;
+    this.#atWidth.ms += ms;
     if (this.backlog.empty) return this.options.onHungry?.();
-    if (this.#slots < this.options.plan.maxSlots && this.#gainsFromMore(ms)) {
+    if (this.#slots < this.options.plan.maxSlots && this.#gainsFromMore()) {
+      this.#atWidth = { steps: 0, ms: 0 };
       this.#slots = Math.min(2 * this.#slots, this.options.plan.maxSlots);
       this.#lastStart.tookMs = 0;
     }
@@ -118,7 +123,8 @@ export class Rollout implements Dealer {
     return Math.min(slotsPerGroup, Math.ceil(this.#slots / leastGroups));
   }
 
-  #gainsFromMore(groupStepMs: number): boolean {
+  #gainsFromMore(): boolean {
+    const groupStepMs = (this.#atWidth.ms / this.#atWidth.steps) * this.#share;
     const { plan } = this.options;
     const widening = this.#share < plan.slotsPerGroup;
     if (widening && groupStepMs > plan.groupStepMs) return false;

@@ -9,10 +9,10 @@ import type { Death, FromPool, FromThread, HeadStart, ThreadConfig, ToPool, ToTh
 const STOP_MS = 3000;
 
 /**
- * Has V8 wait four times as long before it optimises a function. Optimising the loop's lukewarm code otherwise takes half
+ * Has V8 wait twice as long before it optimises a function. Optimising the loop's lukewarm code otherwise takes half
  * a second from the environments' cores, and gains nothing. Later versions of V8 have no such flag.
  */
-const NODE_FLAGS = process.versions.node.startsWith('20.') ? ['--interrupt-budget=500000'] : [];
+const NODE_FLAGS = process.versions.node.startsWith('20.') ? ['--interrupt-budget=250000'] : [];
 
 export interface PoolEvents {
   /** Gets what environments print. By default it goes to standard error. */
