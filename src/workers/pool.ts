@@ -10,7 +10,7 @@ const STOP_MS = 3000;
 
 /**
  * Has V8 wait twice as long before it optimises a function. Optimising the loop's lukewarm code otherwise takes half
- * a second from the environments' cores, and gains nothing. Later versions of V8 have no such flag.
+ * a second from the environments' cores, which a short job never gains back. Later versions of V8 have no such flag.
  */
 const NODE_FLAGS = process.versions.node.startsWith('20.') ? ['--interrupt-budget=250000'] : [];
 
