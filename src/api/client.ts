@@ -122,7 +122,11 @@ export class SchedulerClient implements WorkerApi, JobApi {
     };
     const signal = timeoutMs === Infinity ? undefined : AbortSignal.timeout(timeoutMs);
     const response = await new Promise<IncomingMessage>((resolve, reject) => {
-      const sent = request(`${this.url}/v${API_VERSION}/${path}`, { method, headers, signal, timeout: SILENCE_MS }, resolve);
+      const sent = request(
+        `${this.url}/v${API_VERSION}/${path}`,
+        { method, headers, signal, timeout: SILENCE_MS },
+        resolve,
+      );
       sent.on('error', reject).on('timeout', () => sent.destroy(new Error('it fell silent')));
       if (body instanceof Readable) pipeline(body, sent, () => undefined);
       else sent.end(binary ? body : body && JSON.stringify(body));
