@@ -106,5 +106,5 @@ def _may_be_unseeded(value: Any) -> bool:
     """Every fork would draw the same numbers from a generator, and a seed does not show where it came from."""
     kind = type(value)
     if issubclass(kind, np.random.SeedSequence | np.random.BitGenerator):
-        return value is not np.random.get_bit_generator()
+        return value is not np.random.mtrand.get_bit_generator()
     return issubclass(kind, random.Random) and not issubclass(kind, random.SystemRandom)
