@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { spawn } from 'node:child_process';
+import { execFileSync, spawn } from 'node:child_process';
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, test } from 'node:test';
@@ -120,6 +120,15 @@ describe('a fork server', { concurrency: 2 }, () => {
       else assert.equal(distinct(results, 'value'), 2);
     });
   }
+
+  test("does not fork an import that loads the user's own native library", async (t) => {
+    const source =
+      '#include <random>\nstatic std::mt19937 generator{std::random_device{}()};\nextern "C" int draw() { return generator(); }';
+    const top = 'import ctypes\nvalue = ctypes.CDLL("./sim.so").draw';
+    const { root, job, importers } = project(t, top, { files: { 'sim.cpp': source } });
+    execFileSync('g++', ['-shared', '-fPIC', 'sim.cpp', '-o', 'sim.so'], { cwd: root });
+    assert.deepEqual([distinct(await job(2), 'value'), importers().length], [2, 2]);
+  });
 
   test('imports again when a file appears beside the code', async (t) => {
     const { job, write } = project(t, 'FOUND = os.path.exists("override.json")\nvalue = lambda: int(FOUND)');

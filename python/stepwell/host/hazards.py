@@ -14,6 +14,11 @@ from .modules import is_own_file
 
 _OWN_PLACE_EVENTS = {"socket.bind", "tempfile.mkdtemp", "tempfile.mkstemp"}
 """An import that takes a port or a temporary name expects to be the only one that has it."""
+_SYSTEM_FOLDERS = tuple(
+    os.path.join(os.path.realpath(root), folder)
+    for root in ("/", "/usr", "/usr/local", sys.prefix, sys.base_prefix)
+    for folder in ("lib", "bin")
+)
 
 
 def resources() -> tuple[Any, ...]:
@@ -23,7 +28,7 @@ def resources() -> tuple[Any, ...]:
         children = True
     except ChildProcessError:
         children = False
-    return len(os.listdir("/proc/self/task")), set(os.listdir("/proc/self/fd")), children
+    return (len(os.listdir("/proc/self/task")), set(os.listdir("/proc/self/fd")), children)
 
 
 class ImportWatch:
@@ -58,8 +63,9 @@ class ImportWatch:
         if self._unique or resources() != (1, self._resources[1], False) or _global_states() != self._states:
             return False
         with open("/proc/self/maps", "rb") as maps:
-            if b" rw-s " in maps.read():
-                return False
+            mappings = os.fsdecode(maps.read()).splitlines()
+        if any(" rw-s " in line or (self._users_code and _is_own_native_code(line)) for line in mappings):
+            return False
         return not (self._users_code and any(map(_may_be_unseeded, gc.get_objects())))
 
     def reseed(self) -> None:
@@ -97,9 +103,15 @@ class ImportWatch:
                 (self._written if writes else self.read).add(path)
 
 
+def _is_own_native_code(mapping: str) -> bool:
+    """What the user's own library set up as it loaded, such as a generator, cannot be looked into."""
+    _, access, *_, path = mapping.split(maxsplit=5)
+    return "x" in access and not path.startswith(_SYSTEM_FOLDERS) and is_own_file(path)
+
+
 def _global_states() -> tuple[Any, ...]:
     state: Any = np.random.get_state(legacy=False)["state"]
-    return random.getstate(), repr(state.get("pos")), np.asarray(state.get("key", 0)).tobytes()
+    return (random.getstate(), repr(state.get("pos")), np.asarray(state.get("key", 0)).tobytes())
 
 
 def _may_be_unseeded(value: Any) -> bool:
