@@ -5,6 +5,11 @@ import type { BatchEvidence } from './timings.js';
 /** Where forward passes run: on the thread that steps, or on a server that all threads share. */
 export type Placement = 'local' | 'shared';
 
+/** Whether a job's `device` lets its passes run on the CPU, as local ones must. */
+export function allowsCpu(device: string): boolean {
+  return device === 'auto' || device === 'cpu';
+}
+
 /** A part of some work, timed from that work's start. */
 export interface Timing {
   name: string;

@@ -1,7 +1,14 @@
 /** Runs forward passes on the calling thread, with the engine that a server's lanes use. */
 import { randomBytes } from 'node:crypto';
 import { InputError } from '../core/errors.js';
-import type { Inference, Reply, Request, ServedPolicy, Timing } from '../core/inference.js';
+import {
+  allowsCpu,
+  type Inference,
+  type Reply,
+  type Request,
+  type ServedPolicy,
+  type Timing,
+} from '../core/inference.js';
 import { Turns } from '../core/promises.js';
 import { sizeOf, tensorOf, type Tensor, type TensorSpec } from '../core/tensors.js';
 import { bytesIn, type PolicyFolders } from '../policy/folders.js';
@@ -39,7 +46,7 @@ export class LocalInference implements Inference<PolicyDescription> {
 
   /** `like` names a loaded policy with the same graph and other weights, whose checks are then not repeated. */
   async load(hash: string, device: string, like?: string): Promise<Served> {
-    if (device !== 'auto' && device !== 'cpu') {
+    if (!allowsCpu(device)) {
       throw new InputError(`--inference local runs on the CPU, and the job is for ${device}. Use --inference shared.`);
     }
     const resident = await this.#ensure(hash, like);

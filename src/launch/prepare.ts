@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { InputError } from '../core/errors.js';
+import { allowsCpu } from '../core/inference.js';
 import {
   jobSchema,
   MAX_POLICIES,
@@ -27,7 +28,7 @@ export async function prepareJob(job: Job): Promise<PreparedJob> {
   const { policy, tournament, ...checked } = validate(jobSchema, job, 'The job');
   const episodes = episodesOf(checked);
   checkDeviceName(checked.device);
-  if (checked.inference === 'local' && !['auto', 'cpu'].includes(checked.device))
+  if (checked.inference === 'local' && !allowsCpu(checked.device))
     throw new InputError(
       `--inference local runs on the CPU, and --device is ${checked.device}. Leave one of them out.`,
     );

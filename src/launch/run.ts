@@ -1,6 +1,7 @@
 /** Starts the processes of a local run first, so that they load their code while this one loads its own. */
 import { resolve } from 'node:path';
 import type { RunSummary } from '../analysis/summary.js';
+import { allowsCpu } from '../core/inference.js';
 import type { Job } from '../core/job.js';
 import type { Log } from '../core/log.js';
 import { ForkServers } from '../envs/hosts/fork-servers.js';
@@ -37,7 +38,7 @@ async function launch(
   const { env, policy = [], device = 'auto', inference: placement } = sketch;
   const { onOutput, onWarning = warnOnStderr } = options;
   const hasModel = [policy].flat().some((name) => name !== 'random');
-  const shared = placement === 'shared' || !['auto', 'cpu'].includes(device);
+  const shared = placement === 'shared' || !allowsCpu(device);
   const log = quietLog(onWarning);
   const owner = new Owner();
   try {

@@ -76,13 +76,11 @@ export function planGroups(source: EnvSource, cost: EnvCost, isolation: Isolatio
   const wanted = most === 1 ? Math.max(OVERLAPPING_GROUPS, slow ? Math.round(2 / cost.cpuShare) : 0) : leastGroups;
   const groups = Math.min(wanted, MAX_GROUPS[place]);
   const size = source.fixedSlots ?? Math.min(most, Math.ceil(episodes / leastGroups));
-  const first = Math.min(groups, OVERLAPPING_GROUPS);
   const overheadMs = (placement === 'shared' ? TRIP_MS : LOOP_MS + fixedPassMs) + (source.hosted ? HOST_TRIP_MS : 0);
   return {
     ...fixedPlan(groups, size, groups * size),
     // A built-in has no instances, whose start and memory are what other environments grow slowly for.
     ...(!source.pure && { startSlots: Math.min(groups * size, OVERLAPPING_GROUPS * (source.fixedSlots ?? 1)) }),
-    leastGroups: first,
     groupStepMs: Math.max(LEAST_GROUP_STEP_MS, STEP_OVER_OVERHEAD * overheadMs),
     overheadMs,
     episodes: limits.episodes,

@@ -10,6 +10,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Assignment, JobStatus, LeaseTask, ProbeReport, Submission } from '../api/schemas.js';
 import { describeFailure, type EpisodeBlock, type OutputKind } from '../core/episodes.js';
 import { errorToData, StepwellError } from '../core/errors.js';
+import { allowsCpu } from '../core/inference.js';
 import { timeoutsOf, type PolicyRef, type Rejection, type Settings } from '../core/job.js';
 import { distinctPolicies, modelsOf, totalEpisodesOf } from '../core/lineups.js';
 import type { Log } from '../core/log.js';
@@ -106,7 +107,7 @@ export class Job {
   get needsServer(): boolean {
     if (this.#probe) return this.#probe.inference === 'shared';
     const { inference = 'auto' } = this.settings;
-    const onGpu = !['auto', 'cpu'].includes(this.assignment.device);
+    const onGpu = !allowsCpu(this.assignment.device);
     const shared = inference === 'shared' || (inference === 'auto' && (onGpu || this.probeNeedsServer));
     return shared && modelsOf(this).length > 0;
   }

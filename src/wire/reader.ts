@@ -52,10 +52,7 @@ export class MessageReader<H extends Header> {
   #begin(): void {
     const length = this.#lengths.getUint32(0, true);
     const headerLength = this.#lengths.getUint32(4, true);
-    if (length <= PREFIX_BYTES || length > this.maxBytes || headerLength > length - PREFIX_BYTES) {
-      const start = JSON.stringify(Buffer.from(this.#prefix).toString('latin1'));
-      throw new WireError(`Expected a Stepwell message of at most ${this.maxBytes} bytes, but got ${start}….`);
-    }
+    checkPrefix(this.#prefix, length, headerLength, this.maxBytes);
     this.#isFrame = headerLength === 0 && this.deliverFrame !== undefined;
     this.#target = this.#isFrame ? takeFrame(length) : new Uint8Array(takeSpare(length), 0, length);
     this.#target.set(this.#prefix);
@@ -68,4 +65,11 @@ export class MessageReader<H extends Header> {
     if (this.#isFrame) this.deliverFrame!(bytes);
     else this.deliver(parseMessage(bytes.buffer));
   }
+}
+
+/** @throws WireError unless the two lengths that `bytes` starts with could be a message's. */
+export function checkPrefix(bytes: Uint8Array, length: number, headerLength: number, maxBytes: number): void {
+  if (length > PREFIX_BYTES && length <= maxBytes && headerLength <= length - PREFIX_BYTES) return;
+  const start = JSON.stringify(Buffer.from(bytes.subarray(0, PREFIX_BYTES)).toString('latin1'));
+  throw new WireError(`Expected a Stepwell message of at most ${maxBytes} bytes, but got ${start}….`);
 }

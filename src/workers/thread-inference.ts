@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import type { Assignment } from '../api/schemas.js';
 import type { Cursor } from '../core/cursor.js';
 import { InputError } from '../core/errors.js';
-import type { Placement } from '../core/inference.js';
+import { allowsCpu, type Placement } from '../core/inference.js';
 import { modelsOf } from '../core/lineups.js';
 import type { InferenceClient } from '../inference/client.js';
 import { likelyDevices } from '../inference/devices.js';
@@ -115,5 +115,5 @@ export class ThreadInference {
 }
 
 function mayBeLocal({ settings, device }: Assignment['job']): boolean {
-  return settings.inference !== 'shared' && (device === 'auto' || device === 'cpu');
+  return settings.inference !== 'shared' && allowsCpu(device);
 }

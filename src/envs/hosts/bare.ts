@@ -6,7 +6,7 @@
  *   | uint32 | uint32 | 1: step  | uint32 |             |
  */
 import { byteLengthOf, tensorOf, type Tensor, type TensorSpec } from '../../core/tensors.js';
-import { WireError } from '../../wire/message.js';
+import { aligned, WireError } from '../../wire/message.js';
 
 export type Call = 'reset' | 'step';
 
@@ -15,7 +15,7 @@ const START_BYTES = 16;
 
 export const isBare = (bytes: Buffer): boolean => bytes.readUInt32LE(4) === 0;
 
-const paddedBytes = (spec: TensorSpec): number => Math.ceil(byteLengthOf(spec) / 8) * 8;
+const paddedBytes = (spec: TensorSpec): number => aligned(byteLengthOf(spec));
 
 /** `specs` with another number of rows. A tensor with no axis has no rows. */
 export function withRows(specs: readonly TensorSpec[], rows: number): TensorSpec[] {

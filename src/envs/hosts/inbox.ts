@@ -1,5 +1,6 @@
 import type { OnReadOpts } from 'node:net';
 import { MAX_MESSAGE_BYTES, PREFIX_BYTES, WireError } from '../../wire/message.js';
+import { checkPrefix } from '../../wire/reader.js';
 
 const FIRST_BYTES = 2 ** 16;
 
@@ -38,10 +39,7 @@ export class Inbox {
     if (filled < PREFIX_BYTES) return;
     try {
       const length = bytes.readUInt32LE(0);
-      if (length <= PREFIX_BYTES || length > MAX_MESSAGE_BYTES || bytes.readUInt32LE(4) > length - PREFIX_BYTES) {
-        const start = JSON.stringify(bytes.toString('latin1', 0, PREFIX_BYTES));
-        throw new WireError(`Expected a Stepwell message of at most ${MAX_MESSAGE_BYTES} bytes, but got ${start}….`);
-      }
+      checkPrefix(bytes, length, bytes.readUInt32LE(4), MAX_MESSAGE_BYTES);
       if (filled > length) throw new WireError('It sent more than the one answer that it was asked for.');
       if (length > bytes.length) bytes.copy((this.#bytes = Buffer.alloc(Math.ceil(length * 1.25))), 0, 0, filled);
       if (filled < length) return;
