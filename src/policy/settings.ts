@@ -8,13 +8,13 @@ export async function readSettings(model: OnnxModel, sidecarJson: string): Promi
     'The metadata "stepwell" in the model': model.metadataProps.find(({ key }) => key === 'stepwell')?.value ?? '{}',
     'The sidecar': sidecarJson,
   };
-  const settings: Record<string, object> = {};
+  const settings: Record<string, object | string> = {};
   for (const [what, json] of Object.entries(layers)) {
     if (json === '{}') continue;
     // Imported late, since zod takes longer to load than most models do.
     const { parseSidecar } = await import('./sidecar.js');
     for (const [section, entries] of Object.entries(parseSidecar(parseJson(json, what), what))) {
-      settings[section] = { ...settings[section], ...entries };
+      settings[section] = typeof entries === 'string' ? entries : { ...(settings[section] as object), ...entries };
     }
   }
   return settings;

@@ -77,6 +77,7 @@ const schema = z.strictObject({
       logStd: numbers(z.number()).optional(),
     })
     .optional(),
+  masks: z.enum(['apply', 'ignore']).optional(),
 });
 
 export type Sidecar = z.output<typeof schema>;
