@@ -46,6 +46,8 @@ export interface EnvSource {
   readonly fingerprint: string;
   /** Set by an environment whose episodes are known to depend on the seed alone, which spares it the probe. */
   readonly pure?: boolean;
+  /** A sentence for each wrapper whose running statistics still change what the policy sees, with how to freeze it. */
+  readonly updating?: string[];
   /** Set when a group must have exactly this many slots. */
   readonly fixedSlots?: number;
   /** Set when a reset restarts every slot, so that the loop resets only while none of the group's episodes runs. */

@@ -19,7 +19,9 @@ class Instances:
         self._factory = factory
         self._open: dict[int, Any] = {}
         self._spare = [[env] for env in self._make()]
-        self.first = self._spare[0][0]
+        self.firsts = [env for (env,) in self._spare]
+        """The first instance of each variant."""
+        self.first = self.firsts[0]
         self.variants = len(self._spare)
 
     def take(self, variant: int) -> Any:

@@ -21,8 +21,9 @@ from .link import Link
 from .loading import explain, is_stock, load_factory
 from .modules import own_modules
 from .mujoco_timers import stop_timers
+from .normalisers import still_updating
 from .single import SingleGroup
-from .wrappers import class_names, layers_of
+from .wrappers import all_layers, class_names, layers_of
 
 PROTOCOL = 1
 
@@ -71,6 +72,8 @@ def _serve(connection: Link, target: list[str], loaded_before: set[str], forked:
             stop_timers(env.unwrapped)
         kind = _kind_of(env)
         description = kind.describe(env)
+        if updating := still_updating([layer for each in instances.firsts for layer in all_layers(each)]):
+            description["updating"] = updating
         own = own_modules(set(sys.modules) - loaded_before)
         version = fingerprint(env, own, registered=target[0] == "gym")
     except Exception as error:

@@ -13,7 +13,7 @@ from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 from ..wire import Array
 from .errors import RESET_RESULT, STEP_RESULT, ContractError, unpack
 from .group import STARTING, Group, Seat, describe_spaces, metrics_of, scalar
-from .wrappers import LIFE_ENDERS, RECORDERS, RESCALERS, class_names, layers_of
+from .wrappers import LIFE_ENDERS, RECORDERS, RESCALERS, class_names, layers_of, members_of
 
 
 class VectorGroup(Group):
@@ -129,14 +129,7 @@ def _lane_of(infos: dict[str, Any], lane: int) -> dict[str, Any]:
 
 def _check_score(env: Any) -> None:
     """Refuses a VectorEnv whose episodes are lives, or whose true rewards cannot be seen from outside."""
-    layers = layers_of(env)
-    members = getattr(env.unwrapped, "envs", None)
-    if members:
-        layers += layers_of(members[0])
-    elif hasattr(env.unwrapped, "env_fns"):
-        member = env.unwrapped.env_fns[0]()
-        layers += layers_of(member)
-        member.close()
+    layers = layers_of(env) + [layer for member in members_of(env)[:1] for layer in layers_of(member)]
     recorded = False
     for layer in reversed(layers):
         names = class_names(layer)

@@ -20,10 +20,29 @@ def layers_of(env: Any) -> list[Any]:
     layers = [env]
     while True:
         fields = getattr(layers[-1], "__dict__", {})
-        inner = fields.get("env", fields.get("aec_env"))
+        inner = fields.get("env", fields.get("aec_env", fields.get("venv")))
         if not hasattr(inner, "step") or any(inner is layer for layer in layers):
             return layers
         layers.append(inner)
+
+
+def members_of(env: Any) -> list[Any]:
+    """The environments in a vector environment. Where they are in other processes, a closed one like the first."""
+    core = layers_of(env)[-1]
+    if not class_names(core) & {"VectorEnv", "VecEnv"}:
+        return []
+    if members := getattr(core, "envs", None):
+        return list(members) if isinstance(members, list | tuple) else []
+    if not hasattr(core, "env_fns"):
+        return []
+    member = core.env_fns[0]()
+    member.close()
+    return [member]
+
+
+def all_layers(env: Any) -> list[Any]:
+    """`layers_of` the environment, and then of each of its members."""
+    return [layer for each in (env, *members_of(env)) for layer in layers_of(each)]
 
 
 def peel(env: Any) -> tuple[Any, float]:

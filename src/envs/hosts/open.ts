@@ -60,12 +60,13 @@ export async function openHost(request: EnvRequest): Promise<EnvSource> {
     return true;
   };
 
-  const { agents, multiAgent, fixedSlots } = description;
+  const { agents, multiAgent, fixedSlots, updating } = description;
   return {
     agents,
     multiAgent,
     hosted: true,
     fingerprint: first.fingerprint,
+    ...(updating && { updating }),
     ...(fixedSlots === undefined ? {} : { fixedSlots, resetsTogether: true }),
     create: (state, isolation, { trial = false } = {}) =>
       new HostedEnv(

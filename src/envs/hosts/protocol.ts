@@ -22,6 +22,7 @@ const ready = z.object({
   version: z.string().default(''),
   slots: z.int().min(1).optional(),
   bare: z.boolean().default(false),
+  updating: z.array(z.string()).optional(),
 });
 const notes = z.object({
   errors: z
@@ -42,6 +43,7 @@ export interface Description {
   fixedSlots: number | undefined;
   /** Whether it takes bare messages. */
   bare: boolean;
+  updating: string[] | undefined;
 }
 
 /** What a result says of single slots. */
@@ -64,7 +66,7 @@ export function parseDescription(header: Header, env: string): Description {
         `${JSON.stringify(protocol)}. Update it to match docs/host-protocol.md.`,
     );
   }
-  const { agents, version, slots, bare, ...single } = validate(ready, header, `The ready message of ${env}`);
+  const { agents, version, slots, bare, updating, ...single } = validate(ready, header, `The ready message of ${env}`);
   if (agents && new Set(agents.map(({ name }) => name)).size < agents.length) {
     throw new InputError(`${env} has two agents of the same name. Give each its own.`);
   }
@@ -81,6 +83,7 @@ export function parseDescription(header: Header, env: string): Description {
     version,
     fixedSlots: slots,
     bare,
+    updating,
   };
 }
 
