@@ -47,7 +47,7 @@ class Job:
         Raises:
             InputError: The job was rejected, as when its environment and policy do not fit.
         """
-        heard, told = time.monotonic(), None
+        heard, told, hinted = time.monotonic(), None, None
         while True:
             try:
                 status = self._api.json("GET", f"{self._path}?waitMs=2000")
@@ -64,6 +64,9 @@ class Job:
             if status.get("waitingFor") not in (None, told):
                 told = status["waitingFor"]
                 _log.warning("Stepwell is waiting for %s.", told)
+            if status.get("hint") not in (None, hinted):
+                hinted = status["hint"]
+                _log.warning("Stepwell's job %s: %s", self.id, hinted)
         summary = self.summary()
         if summary["status"] != "completed":
             reasons = [summary.get("error"), *(policy.get("firstError") for policy in summary["policies"])]

@@ -26,8 +26,11 @@ export interface RunSummary {
   /** `failed` if any episode did, a policy was rejected, or if the job stopped early. `running` only for a job that has not ended. */
   status: 'running' | 'completed' | 'failed' | 'cancelled';
   error?: string;
+  /** Those of the committed episodes, and `unfinishedSteps`. */
   steps: number;
-  /** Spent on episodes, from the first shard queued to the last committed, over all starts of the job. */
+  /** Of a job that stopped early: the steps in shards that did not finish, up to its workers' last reports. */
+  unfinishedSteps?: number;
+  /** Spent on episodes, from the first shard queued to the last committed or the stop, over all starts of the job. */
   seconds: number;
   stepsPerSecond: number;
   device: string;
@@ -46,10 +49,11 @@ export async function summarize(
   onBlock?: (policy: PolicyRef, block: EpisodeBlock) => void,
 ): Promise<RunSummary> {
   const manifest = await readManifest(dir);
-  const { id, error, seconds, device = 'cpu', reproducible = false, notes, policies, rejected } = manifest;
+  const { id, error, unfinished, device = 'cpu', reproducible = false, notes, policies, rejected } = manifest;
+  const seconds = manifest.seconds + (unfinished?.seconds ?? 0);
   const distinct = distinctPolicies(policies);
   const totals = new Map(distinct.map(({ hash }) => [hash, new Totals()]));
-  let steps = 0;
+  let steps = unfinished?.steps ?? 0;
   for await (const [policy, block] of readBlocks(dir, distinct)) {
     totals.get(policy.hash)!.add(block);
     onBlock?.(policy, block);
@@ -62,6 +66,7 @@ export async function summarize(
     status: outcomeOf(manifest.status, { rejected, flawed: summaries.some(({ failed }) => failed > 0) }),
     error,
     steps,
+    ...(unfinished && { unfinishedSteps: unfinished.steps }),
     seconds,
     stepsPerSecond: seconds > 0 ? steps / seconds : 0,
     device,

@@ -38,6 +38,8 @@ export const jobStatusSchema = z.object({
   /** Since the job was last started. */
   steps: count,
   waitingFor: z.enum(['a worker', 'an inference server']).optional(),
+  /** For whoever waits: steps are being taken, and no episode has ended for a while. */
+  hint: z.string().optional(),
   notes: z.array(z.string()),
   error: errorData.optional(),
 });

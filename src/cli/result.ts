@@ -33,9 +33,11 @@ export function resultTable(summary: RunSummary): string {
   return `${table(head, rows)}\n${runFooter(summary)}`;
 }
 
-export function runFooter({ steps, seconds, stepsPerSecond, device, dir }: RunSummary): string {
+export function runFooter({ steps, unfinishedSteps, seconds, stepsPerSecond, device, dir }: RunSummary): string {
   const speed = `${whole(steps)} steps in ${seconds.toFixed(2)} s (${whole(stepsPerSecond)} steps/s)`;
-  return `${speed} on ${device}\nRun folder: ${plain(shortPath(dir))}\n`;
+  const share = unfinishedSteps === steps ? 'all' : whole(unfinishedSteps ?? 0);
+  const unkept = unfinishedSteps ? `, ${share} of them in shards that did not finish` : '';
+  return `${speed} on ${device}${unkept}\nRun folder: ${plain(shortPath(dir))}\n`;
 }
 
 /** Says what went wrong, if anything did, and what to do next. */

@@ -4,6 +4,7 @@ import { isOver, type JobApi } from '../api/contract.js';
 import type { JobStatus } from '../api/schemas.js';
 import { errorFromData } from '../core/errors.js';
 import { findManifest } from '../runs/manifest.js';
+import { warnOnStderr } from './warn.js';
 
 const POLL_MS = 200;
 
@@ -24,9 +25,12 @@ export interface FollowOptions {
 }
 
 /** Waits for a job's end, and cancels it when the signal says so. */
-export async function follow(api: JobApi, first: JobStatus, { signal, onProgress }: FollowOptions): Promise<JobStatus> {
+export async function follow(api: JobApi, first: JobStatus, options: FollowOptions): Promise<JobStatus> {
+  const { signal, onProgress, onWarning = warnOnStderr } = options;
   let status = first;
+  let told: string | undefined;
   while (!isOver(status)) {
+    if (status.hint && status.hint !== told) onWarning((told = status.hint));
     onProgress?.(status);
     status = await (signal?.aborted ? api.cancel(status.id) : api.status(status.id, POLL_MS));
   }

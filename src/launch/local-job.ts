@@ -1,6 +1,7 @@
 /** The scheduler and the worker of a local run. */
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { RunSummary } from '../analysis/summary.js';
+import type { JobApi } from '../api/contract.js';
 import { distinctPolicies } from '../core/lineups.js';
 import type { Log } from '../core/log.js';
 import type { ForkServers } from '../envs/hosts/fork-servers.js';
@@ -62,12 +63,19 @@ export async function playLocally(
   const { token, scratchDir, store } = inference;
   const { onOutput } = options;
   const place = { envRoot, forkServers, confined: false, local: true, scratchDir, store, threads, poolProcess };
-  owner.own(new Worker({ ...place, api: scheduler, tasks: queue, token, log, startServer, onBroken, onOutput }));
+  const worker = owner.own(
+    new Worker({ ...place, api: scheduler, tasks: queue, token, log, startServer, onBroken, onOutput }),
+  );
+  const api: JobApi = {
+    status: (id, waitMs) => scheduler.status(id, waitMs),
+    // The steps since the last heartbeat count too.
+    cancel: (id) => worker.beat().then(() => scheduler.cancel(id)),
+  };
 
   return withOutDir(options, prepared, async (dir) => {
     const first = await scheduler.submit({ settings, policies, rejected }, dir);
     if (broken) scheduler.failJobs(broken);
-    const summary = await resultOf(await follow(scheduler, first, options), dir);
+    const summary = await resultOf(await follow(api, first, options), dir);
     // By the next turn of the event loop, the job's processes have been told to end.
     options.onEnded?.(nextTurn().then(async () => (await import('../analysis/explain/explain.js')).explain(dir)));
     return summary;

@@ -42,6 +42,8 @@ const manifestSchema = z.object({
   error: z.string().optional(),
   /** Spent on episodes, over all the times that the job was started. */
   seconds: z.number(),
+  /** What the last start spent on shards that it did not finish, if it stopped early. */
+  unfinished: z.object({ steps: z.number(), seconds: z.number() }).optional(),
   starts: z.int(),
   /** Whether any committed episode failed. */
   flawed: z.boolean().optional(),

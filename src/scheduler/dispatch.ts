@@ -14,6 +14,7 @@ import { errorFromData, errorToData, InputError, StepwellError, type ErrorData }
 import type { Log } from '../core/log.js';
 import { decodeEpisodes } from '../runs/episode-file.js';
 import { epochMs } from '../telemetry/span-tree.js';
+import { EndingWatch } from './ending-watch.js';
 import type { Ending, Job } from './job.js';
 import { MAX_SILENT_SWEEPS, Registry, threadsOf } from './registry.js';
 
@@ -51,6 +52,7 @@ export class Dispatch {
   readonly ended: Promise<void> = once(this.#events, 'ended').then(() => undefined);
   readonly #entries = new Map<string, Entry>();
   readonly #refusals = new Registry<ErrorData>(REFUSAL_SWEEPS);
+  readonly #endings = new EndingWatch();
   #sweeps = 0;
   #ending = false;
 
@@ -65,7 +67,8 @@ export class Dispatch {
 
   get status(): JobStatus {
     const episodes = [...this.#entries.values()].reduce((sum, { holder }) => sum + (holder?.episodes ?? 0), 0);
-    return { ...this.job.status(episodes), waitingFor: this.#ending ? undefined : this.#waitingFor };
+    const status = this.job.status(episodes);
+    return this.#ending ? status : { ...status, waitingFor: this.#waitingFor, hint: this.#endings.hint };
   }
 
   /** The tasks that no worker has claimed. */
@@ -183,6 +186,8 @@ export class Dispatch {
   sweep(): void {
     if (this.#ending) return;
     this.#sweeps++;
+    const { planner, stream, settings } = this.job;
+    if (planner && !stream && !settings.maxSteps && !settings.replay) this.#endings.sweep(this.status);
     this.#refusals.sweep();
     if (this.#refusedByAll) return void this.#endRefused();
     for (const entry of [...this.#entries.values()]) {

@@ -8,7 +8,7 @@ import { randomUUID } from 'node:crypto';
 import type { Duplex } from 'node:stream';
 import { isDeepStrictEqual } from 'node:util';
 import type { Assignment, JobStatus, LeaseTask, ProbeReport, Submission } from '../api/schemas.js';
-import { describeFailure, type EpisodeBlock, type OutputKind } from '../core/episodes.js';
+import { describeFailure, stepsOf, type EpisodeBlock, type OutputKind } from '../core/episodes.js';
 import { errorToData, StepwellError } from '../core/errors.js';
 import { allowsCpu } from '../core/inference.js';
 import { timeoutsOf, type PolicyRef, type Rejection, type Settings } from '../core/job.js';
@@ -57,6 +57,8 @@ export class Job {
   #manifest: Manifest;
   #probe: ProbeReport | undefined;
   #committed = 0;
+  /** In this start. */
+  #committedSteps = 0;
   #runningSinceMs = 0;
   #savedSeconds = 0;
   #ended: Pick<JobStatus, 'state' | 'error'> | undefined;
@@ -82,6 +84,7 @@ export class Job {
       rejected,
       status: 'running',
       error: undefined,
+      unfinished: undefined,
       starts: (recorded?.starts ?? 0) + 1,
     };
     this.traces = new JobTraces({ id, start: this.#manifest.starts, settings, policies }, folder, log);
@@ -184,6 +187,7 @@ export class Job {
     const { policy } = shard;
     await this.#write(this.folder.commit(taskId, { ...shard, hash: policy.hash }, file));
     this.#committed += shard.count;
+    this.#committedSteps += stepsOf(block);
     this.#manifest.seconds += this.#lap();
     this.#manifest.flawed ||= block.returns.includes(NaN);
     // Otherwise a run that is killed would keep the steps and lose the time that they took.
@@ -205,6 +209,9 @@ export class Job {
     await this.stream?.close();
     if (this.stream && this.#probe) this.#manifest.seconds += this.#lap();
     await this.#writes.settled();
+    if (!this.stream && ending !== 'completed' && this.steps > this.#committedSteps) {
+      this.#manifest.unfinished = { steps: this.steps - this.#committedSteps, seconds: this.#lap() };
+    }
     const state = ending === 'suspended' ? 'cancelled' : outcomeOf(ending, this.#manifest);
     let ended = { state, error: cause === undefined ? undefined : errorToData(cause) };
     try {

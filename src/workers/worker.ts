@@ -100,7 +100,7 @@ export class Worker {
       log,
       options.poolProcess,
     );
-    void this.#repeat(this.#stop.signal, () => this.#beat().then(() => this.#pause()));
+    void this.#repeat(this.#stop.signal, () => this.beat().then(() => this.#pause()));
     void this.#repeat(this.#drain.signal, () => this.#takeTask());
   }
 
@@ -154,7 +154,8 @@ export class Worker {
     this.#supervisor.add(assignment);
   }
 
-  async #beat(): Promise<void> {
+  /** Tells the scheduler of the worker's progress, and hears its news. */
+  async beat(): Promise<void> {
     const { api, threads, log } = this.options;
     const held = [...this.#supervisor.held, ...this.#landing].filter((task) => !this.#lost.has(task));
     const tasks = held.map(({ task, episodesDone }) => ({ id: task.id, episodes: episodesDone }));
