@@ -9,9 +9,10 @@ export const FAILED = 4;
 export interface Fault {
   /**
    * `error`: the environment threw, or gave a bad value. `fatal`: it hung or took its process down, so it is tried
-   * again alone. `bystander`: it was lost with another's process, and runs again uncharged.
+   * again alone. `bystander`: it was lost with another's process, and runs again uncharged. `setback`: the fault is
+   * Stepwell's or the machine's, so the episode is never listed as failed.
    */
-  kind: 'error' | 'fatal' | 'bystander';
+  kind: 'error' | 'fatal' | 'bystander' | 'setback';
   phase: Phase | 'policy';
   /** The cause, on one line. The loop adds the seed and the step. */
   message: string;

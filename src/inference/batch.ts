@@ -114,8 +114,8 @@ export class Batches {
     return requests.map((request, index) => {
       const outcome = this.#pass([request], passes, batch, index + 1);
       if (!('error' in outcome)) return outcome[0]!;
-      const { message, rows } = modelErrorOf(outcome.error, request, passes, this.#outputs);
-      return createMessage({ type: 'failed', id: request.id, message, rows }).bytes;
+      const { message, rows, setback } = modelErrorOf(outcome.error, request, passes, this.#outputs);
+      return createMessage({ type: 'failed', id: request.id, message, rows, setback }).bytes;
     });
   }
 }

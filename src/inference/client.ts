@@ -107,7 +107,7 @@ export class InferenceClient implements Inference<PolicyDescription> {
     const ask = (server: Server): void => {
       server.forward(forward, resolve, (header) => {
         if (header?.type === 'failed') {
-          reject(new ModelError(header.message, header.rows));
+          reject(new ModelError(header.message, header.rows, header.setback));
         } else if (header?.type === 'error') {
           reject(errorFromData(header.error));
         } else if (header) {

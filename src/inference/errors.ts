@@ -8,6 +8,8 @@ export class ModelError extends StepwellError {
     message: string,
     /** Indexes into the request, ascending. Never empty. */
     readonly rows: readonly number[],
+    /** The device was out of memory, so the rows may not be to blame after all. */
+    readonly setback = false,
   ) {
     super(message);
   }

@@ -49,7 +49,7 @@ export type AnswerHeader<D = unknown> =
   | { type: 'shelf'; id: number; opened: boolean }
   | { type: 'error'; id: number; error: ErrorData }
   /** `rows` are those of the request that the model fails on. */
-  | { type: 'failed'; id: number; message: string; rows: readonly number[] }
+  | { type: 'failed'; id: number; message: string; rows: readonly number[]; setback?: boolean }
   /** The policy was released. The client loads it and asks again. */
   | { type: 'unloaded'; id: number };
 

@@ -11,7 +11,8 @@ import { causeOf } from './session.js';
 /** `error` is what `passes` threw on these rows. */
 export function modelErrorOf(error: unknown, rows: Rows, passes: Passes, outputs: readonly string[]): ModelError {
   const cause = causeOf(error);
-  const advice = isOutOfMemory(cause) ? ' The device has too little memory free for even the smallest pass.' : '';
+  const full = isOutOfMemory(cause);
+  const advice = full ? ' The device has too little memory free for even the smallest pass.' : '';
   const fails = (some: Rows): boolean => {
     try {
       passes.run([some], outputs);
@@ -20,7 +21,7 @@ export function modelErrorOf(error: unknown, rows: Rows, passes: Passes, outputs
       return true;
     }
   };
-  return new ModelError(`The model failed: ${cause}${advice}`, failingRows(rows, 0, fails));
+  return new ModelError(`The model failed: ${cause}${advice}`, failingRows(rows, 0, fails), full);
 }
 
 /** Halves rows that are known to fail until it has the ones to blame. If neither half fails alone, all are blamed. */

@@ -1,4 +1,5 @@
 import { emptyBlock, type EpisodeBlock, type EpisodeRange, type Failure } from '../core/episodes.js';
+import { MAX_SETBACKS, tooManySetbacks } from '../core/setbacks.js';
 import type { Lineup } from './cast.js';
 
 /** An attempt that took down its thread, and so is known only from outside the loop. */
@@ -24,6 +25,7 @@ export class OpenShard {
   /** By episode: its failed attempts, and its attempts of any kind in this run of the shard before the current one. */
   readonly #charges = new Map<number, number>();
   readonly #restarts = new Map<number, number>();
+  readonly #setbacks = new Map<number, number>();
 
   constructor(
     { ticket, lineup, first, count, reruns, strikes }: Shard,
@@ -41,6 +43,14 @@ export class OpenShard {
     const charges = (this.#charges.get(episode) ?? 0) + 1;
     this.#charges.set(episode, charges);
     return charges;
+  }
+
+  /** @throws StepwellError when the episode has met too many. */
+  noteSetback(episode: number, fault: Omit<Failure, 'step'>): void {
+    const count = (this.#setbacks.get(episode) ?? 0) + 1;
+    this.#setbacks.set(episode, count);
+    const seed = this.block.seeds[episode - this.shard.first];
+    if (count >= MAX_SETBACKS) throw tooManySetbacks(`The episode with seed ${seed}`, fault);
   }
 
   restart(episode: number): void {

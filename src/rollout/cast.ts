@@ -177,7 +177,7 @@ export class Cast {
     if (!(error instanceof ModelError)) throw error;
     const slots = members.flatMap(({ acting }) => [...acting.slots.subarray(0, acting.count)]);
     const fault = { phase: 'policy', message: error.message } as const;
-    for (const row of error.rows) this.#fail(slots[row]!, { ...fault, kind: 'error' });
+    for (const row of error.rows) this.#fail(slots[row]!, { ...fault, kind: error.setback ? 'setback' : 'error' });
     for (const slot of slots) this.#fail(slot, { ...fault, kind: 'bystander' });
   }
 }

@@ -264,7 +264,8 @@ export class Group {
     state.ended[slot] = 0;
     if (!fault) return open.settle();
 
-    const spent = fault.kind !== 'bystander' && open.charge(episode) >= this.options.attempts;
+    if (fault.kind === 'setback') open.noteSetback(episode, fault);
+    const spent = (fault.kind === 'error' || fault.kind === 'fatal') && open.charge(episode) >= this.options.attempts;
     // A hang or crash in company may be a neighbour's doing, so the last word is that of an attempt alone.
     const unproven = fault.kind === 'fatal' && !this.#alone && this.options.attempts > 1;
     if (spent && !unproven) return open.fail(episode, { ...fault, step: state.step[slot]! });

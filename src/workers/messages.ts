@@ -48,6 +48,8 @@ export interface Work extends Assignment {
   strikes: Strike[];
   /** How often ONNX Runtime has hung or crashed on its thread. */
   runtimeDeaths?: number;
+  /** How often its thread has died of a setback. */
+  setbacks?: number;
   skipClose?: boolean;
   forkServer?: string;
   /** Set by `stepwell check`, which plays its own episodes in place of the task. */
@@ -95,6 +97,8 @@ export interface Death {
   call?: Interval;
   /** The thread could not be ended, as it is in native code. Only the end of its process will do. */
   stuck?: boolean;
+  /** It was ended from outside, by the machine's want of something, or by a fault of Stepwell's. */
+  setback?: boolean;
 }
 
 /** What a local run can tell of its job before it has checked it. A wrong guess costs only time. */

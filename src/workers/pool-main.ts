@@ -1,10 +1,13 @@
 /** The pool process: runs the threads, relays their messages, and ends those that hang. */
 import { once } from 'node:events';
+import { dirname } from 'node:path';
+import { pathToFileURL } from 'node:url';
 import { MessageChannel, type MessagePort } from 'node:worker_threads';
 import { Piscina } from 'piscina';
 import bundles from '../core/bundles.cjs';
 import { Cursor } from '../core/cursor.js';
 import { messageOf } from '../core/errors.js';
+import { isSetbackError } from '../core/setbacks.js';
 import { TICK_MS } from '../core/ticks.js';
 import { configureRuntime } from '../inference/devices.js';
 import { epochMs } from '../telemetry/span-tree.js';
@@ -83,11 +86,19 @@ async function runThread(config: ThreadConfig): Promise<void> {
       cause: `ended its thread (${messageOf(error)})`,
       detail: userStack(error),
       position: cursor.read(),
+      setback: isSetbackError(error) || isOwnBug(error, cursor),
     };
     send({ type: 'died', ...(hang ?? crash), call: { startMs, endMs: epochMs() }, stuck: !ended });
   } finally {
     clearInterval(timer);
   }
+}
+
+/** An exception from outside any call into the environment, whose stack has frames of Stepwell's and none of the user's. */
+function isOwnBug(error: unknown, cursor: Cursor): boolean {
+  const frames = userStack(error)?.match(/^\s+at (?!.*node:).*\/.*:\d+:\d+\)?$/gm) ?? [];
+  const ownCode = pathToFileURL(dirname(bundles.entryOf('thread'))).href;
+  return !cursor.read().inside && frames.length > 0 && frames.every((frame) => frame.includes(ownCode));
 }
 
 /** An uncaught exception's stack helps. That of Piscina's own report of an exit does not. */

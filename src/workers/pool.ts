@@ -1,6 +1,7 @@
 import { readFileSync, rmSync, statSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Cursor } from '../core/cursor.js';
+import { isSetbackExit } from '../core/setbacks.js';
 import { forkBundle, type Child } from '../processes/child.js';
 import { epochMs } from '../telemetry/span-tree.js';
 import type { Death, FromPool, FromThread, HeadStart, ThreadConfig, ToPool, ToThread } from './messages.js';
@@ -61,10 +62,10 @@ export class Pool {
         events.message(thread, message);
       }
     });
-    void this.#child.exited.then(({ cause, tail }) => {
+    void this.#child.exited.then(({ cause, tail, ...exit }) => {
       if (this.#ending) return;
       const death = { cause: `took down its process, which ${cause}`, detail: tail || undefined };
-      events.death(undefined, { type: 'died', ...death, ...readJournal(config.journal) });
+      events.death(undefined, { type: 'died', ...death, setback: isSetbackExit(exit), ...readJournal(config.journal) });
     });
     for (let thread = 0; thread < config.threads; thread++) this.spawn(thread);
   }

@@ -5,15 +5,17 @@
  *   normal ──the process died──▶ journalled: one thread, whose cursor outlives the process
  *      └────────────┴──died between calls──▶ alone: also one environment at a time
  *
- * and when they are done, the pool returns to normal.
+ * and when they are done, the pool returns to normal. A setback, such as SIGKILL, is charged to no episode, and is met
+ * with the same caution, which also takes less memory.
  */
 import { join } from 'node:path';
 import type { Assignment } from '../api/schemas.js';
 import { CLOSING } from '../core/cursor.js';
-import { StepwellError } from '../core/errors.js';
+import { errorToData, StepwellError } from '../core/errors.js';
 import { totalEpisodesOf } from '../core/lineups.js';
 import type { Log } from '../core/log.js';
 import { Pending } from '../core/promises.js';
+import { MAX_SETBACKS, tooManySetbacks } from '../core/setbacks.js';
 import type { Child } from '../processes/child.js';
 import type { Strike } from '../rollout/backlog.js';
 import type { Interval } from '../telemetry/records.js';
@@ -188,8 +190,8 @@ export class Supervisor {
       this.#finish(held, { type: 'refused', ticket: held.ticket, error: { kind: 'known', message } });
     }
     if (!explained) {
-      const why = `An environment ${death.cause}. Its episodes run again more slowly, to find which one it was.`;
-      this.log.warn({}, why);
+      const purpose = death.setback ? 'in case memory was short' : 'to find which one it was';
+      this.log.warn({}, `An environment ${death.cause}. Its episodes run again more slowly, ${purpose}.`);
       this.#replacePool(thread === undefined && this.#caution === 'normal' ? 'journalled' : 'alone');
     } else if (thread === undefined || death.stuck) {
       this.#replacePool(this.#caution);
@@ -201,7 +203,11 @@ export class Supervisor {
   }
 
   /** Charges the episode that the cursor names, or the start-up. False when there is no telling which it was. */
-  #charge(affected: Held[], { position, call, cause, detail }: Death): boolean {
+  #charge(affected: Held[], { position, call, cause, detail, setback }: Death): boolean {
+    if (setback) {
+      this.#chargeSetback(affected, cause, detail);
+      return false;
+    }
     if (position?.inside && position.ticket === CLOSING) {
       this.log.warn({}, `In close, the environment ${cause}. It will not be closed again.`);
       for (const { job } of affected) this.#unclosable.add(job.key);
@@ -225,6 +231,15 @@ export class Supervisor {
       this.#finish(held, { type: 'refused', ticket: held.ticket, error: { kind: 'input', message } });
     }
     return true;
+  }
+
+  #chargeSetback(affected: Held[], cause: string, detail?: string): void {
+    for (const held of affected) {
+      held.setbacks = (held.setbacks ?? 0) + 1;
+      if (held.setbacks < MAX_SETBACKS) continue;
+      const error = tooManySetbacks('Some episodes', { message: `The environment ${cause}.`, detail });
+      this.#finish(held, { type: 'refused', ticket: held.ticket, error: errorToData(error) });
+    }
   }
 
   /** No episode is to blame for a forward pass. Once may be chance. */

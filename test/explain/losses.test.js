@@ -57,7 +57,7 @@ test('so is a promise that never settles, in a step or a reset', async () => {
 });
 
 test('a step that ends its thread or its process is kept', async () => {
-  const deaths = ['process.exit(3)', "{ block(300); process.kill(process.pid, 'SIGKILL'); }"];
+  const deaths = ['process.exit(3)', "{ block(300); process.kill(process.pid, 'SIGSEGV'); block(9000); }"];
   const [thread, pool] = await Promise.all(deaths.map((statement) => failing(atStep(statement))));
   assertKept(thread, 'crash');
   assertKept(pool, 'crash');

@@ -118,6 +118,7 @@ describe('a fault in a Python environment', { concurrency: 3 }, () => {
     process.kill(group.state.metrics[0].pid, 'SIGKILL');
     await group.step([1]);
     assert.match(group.state.faults[1].message, /killed by SIGKILL/);
+    assert.equal(group.state.faults[1].kind, 'setback');
     await group.reset([2, 3]);
     assert.deepEqual(kinds(group), [undefined, undefined]);
   });

@@ -92,6 +92,7 @@ describe('opening', { concurrency: 2 }, () => {
     await second.reset([0]);
     assert.equal(first.state.faults[0], undefined);
     assert.match(second.state.faults[0].message, /changed since the job began/);
+    assert.equal(second.state.faults[0].kind, 'setback');
   });
 
   test('a factory that hands out one instance twice is caught', async (t) => {

@@ -59,7 +59,11 @@ test('a card that is full is not taken for lost, and idle policies leave it befo
 
   const full = 'CUDA failure 2: out of memory';
   server.set({ create: full, run: full });
-  await assert.rejects(ask(client, policy, [1, 2, 3]), { name: 'ModelError', message: /too little memory/ });
+  await assert.rejects(ask(client, policy, [1, 2, 3]), {
+    name: 'ModelError',
+    message: /too little memory/,
+    setback: true,
+  });
   await assert.rejects(client.load(hashes[0], 'cuda'), { name: 'InputError', message: /Free some of its memory/ });
   server.set({ create: '', run: '' });
   assert.deepEqual((await ask(client, policy, [1, 2, 3])).values, [3, 6, 9]);

@@ -14,6 +14,7 @@ from ..wire import DTYPES, Array
 from .errors import ContractError, describe_value, report
 from .generators import stir
 from .instances import Instances
+from .setbacks import is_setback
 from .spaces import Space, actions_of, conform, describe, flat_mask, leaves_of, options_of, pick, writer
 
 SLOT, STARTING = 0, 1
@@ -110,8 +111,8 @@ class Group(ABC):
         self.discard(slot)
 
     def add_error(self, slot: int, error: Exception, **fields: bool) -> None:
-        starting = bool(self.cursor[STARTING])
-        self._reply.setdefault("errors", []).append({"slot": slot, "starting": starting, **fields, **report(error)})
+        fields.update(starting=bool(self.cursor[STARTING]), setback=is_setback(error))
+        self._reply.setdefault("errors", []).append({"slot": slot, **fields, **report(error)})
 
     def add_ending(self, slot: int, metrics: dict[str, float], score: float | None = None) -> None:
         if score is not None and not math.isfinite(score):

@@ -22,6 +22,7 @@ from .loading import explain, is_stock, load_factory
 from .modules import own_modules
 from .mujoco_timers import stop_timers
 from .normalisers import still_updating
+from .setbacks import exit_code
 from .single import SingleGroup
 from .wrappers import all_layers, class_names, layers_of
 
@@ -55,7 +56,7 @@ def _die(error: BaseException) -> NoReturn:
     """Exits at once: an ordinary exit waits for the environment's threads, and would be taken for a hang."""
     if not isinstance(error, ConnectionError):
         traceback.print_exception(error)
-    os._exit(error.code if isinstance(error, SystemExit) and isinstance(error.code, int) else 1)
+    os._exit(exit_code(error))
 
 
 def _serve(connection: Link, target: list[str], loaded_before: set[str], forked: bool) -> bool:

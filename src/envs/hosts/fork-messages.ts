@@ -14,7 +14,7 @@ export type FromThread =
 export type ToThread =
   | { type: 'forked'; pid: number }
   /** `detail` is the server's last lines and stack, when an overdue import was ended. */
-  | { type: 'exited'; cause: string; detail?: string };
+  | { type: 'exited'; cause: string; setback?: boolean; detail?: string };
 
 export type FromServer =
   | { type: 'imported' }

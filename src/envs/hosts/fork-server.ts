@@ -4,6 +4,7 @@
  */
 import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
+import { isSetbackExit } from '../../core/setbacks.js';
 import { Child } from '../../processes/child.js';
 import type { HostCommand } from './command.js';
 import { CursorFile } from './cursor-file.js';
@@ -95,7 +96,7 @@ export class ForkServer {
         break;
       case 'exited': {
         const { pid, code, signal } = message;
-        this.#report(pid, signal ? `was killed by ${signal}` : `exited with code ${code}`);
+        this.#report(pid, signal ? `was killed by ${signal}` : `exited with code ${code}`, isSetbackExit(message));
       }
     }
     if (this.retired && this.#hosts.size === 0) void this.kill();
@@ -110,20 +111,21 @@ export class ForkServer {
     else thread.once('close', abandon);
   }
 
-  #report(pid: number, cause: string): void {
+  #report(pid: number, cause: string, setback: boolean): void {
     const thread = this.#hosts.get(pid);
     this.#hosts.delete(pid);
-    if (thread) tell<ToThread>(thread, { type: 'exited', cause });
+    if (thread) tell<ToThread>(thread, { type: 'exited', cause, setback });
     thread?.end();
   }
 
   async #watch(): Promise<void> {
     this.#child.process.once('exit', () => (this.retired = true));
-    const { cause, tail } = await this.#child.exited;
+    const exit = await this.#child.exited;
+    const { cause, tail } = exit;
     this.retired = true;
     const detail = [tail, this.#cursor.stack()].filter(Boolean).join('\n');
     this.#cursor.close();
-    if (this.unsafe) this.#report(this.#child.process.pid!, cause);
+    if (this.unsafe) this.#report(this.#child.process.pid!, cause, isSetbackExit(exit));
     const threads = [...this.#hosts.values()];
     this.#hosts.clear();
     for (const { thread, overdue } of this.#orders.splice(0)) {

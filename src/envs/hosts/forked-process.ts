@@ -85,6 +85,7 @@ export class ForkedProcess implements HostProcess {
     if (this.pid !== undefined) rmSync(this.#path, { force: true });
     return {
       cause: this.#exit?.cause ?? 'ended, and how is not known because its fork server had died',
+      setback: !this.#exit || this.#exit.setback === true,
       tail: this.#exit?.detail ?? this.#printed.lines,
     };
   }

@@ -30,6 +30,8 @@ export class Loss {
     readonly phase: Phase | undefined,
     /** The slot that it was in, or -1. */
     readonly slot: number,
+    /** Whether it was ended from outside, or by a fault of Stepwell's. */
+    readonly setback = false,
   ) {}
 }
 
@@ -189,7 +191,7 @@ export class Host {
     const { cause, position } = this.#verdict ?? { cause: exit.cause, position: this.#cursor.read() };
     const detail = [exit.tail, this.#cursor.stack()].filter(Boolean).join('\n');
     const phase = this.#onAnswer && (position.starting ? 'start' : this.#phase);
-    const loss = (this.#loss = new Loss(cause, detail, phase, position.slot));
+    const loss = (this.#loss = new Loss(cause, detail, phase, position.slot, !this.#verdict && exit.setback));
     this.#cursor.close();
     this.#onAnswer?.(loss);
     return loss;

@@ -177,18 +177,20 @@ export class HostedEnv implements VectorEnv {
       this.state.score[slot] = score ?? NaN;
     }
     if (errors.length > 0) this.keep = undefined;
-    for (const { slot, starting, suspect, message, detail } of errors) {
-      this.state.fail(slot, { kind: suspect ? 'fatal' : 'error', phase: starting ? 'start' : call, message, detail });
+    for (const { slot, starting, suspect, setback, message, detail } of errors) {
+      const kind = setback ? 'setback' : suspect ? 'fatal' : 'error';
+      this.state.fail(slot, { kind, phase: starting ? 'start' : call, message, detail });
     }
   }
 
   /** Blames the slot that the host was in; failing that, those that it was working on; and if it was idle, all. */
-  #lose({ cause, detail, phase, slot }: Loss, working: number[]): void {
+  #lose({ cause, detail, phase, slot, setback }: Loss, working: number[]): void {
     const suspects = phase && (working.includes(slot) ? [slot] : working);
-    const fatal: Fault = { kind: 'fatal', phase: phase ?? 'step', message: `The environment ${cause}.`, detail };
-    const bystander: Fault = { kind: 'bystander', phase: fatal.phase, message: `Another environment ${cause}.` };
+    const kind = setback ? 'setback' : 'fatal';
+    const fault: Fault = { kind, phase: phase ?? 'step', message: `The environment ${cause}.`, detail };
+    const bystander: Fault = { kind: 'bystander', phase: fault.phase, message: `Another environment ${cause}.` };
     for (let each = 0; each < this.state.slots; each++) {
-      this.#owed[each] ??= this.#closed ? CLOSED : !suspects || suspects.includes(each) ? fatal : bystander;
+      this.#owed[each] ??= this.#closed ? CLOSED : !suspects || suspects.includes(each) ? fault : bystander;
     }
     this.#host = undefined;
     this.#cpuMs = { lostHosts: this.#cpuMs.lostHosts + this.#cpuMs.host, host: 0 };

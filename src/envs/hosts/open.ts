@@ -42,7 +42,8 @@ export async function openHost(request: EnvRequest): Promise<EnvSource> {
       throw new InputError(`The code or the spaces of ${request.env} have changed since the job began.`);
     } catch (error) {
       const [message = '', ...lines] = messageOf(error).split('\n');
-      return { kind: 'error', phase: 'start', message, detail: lines.join('\n') };
+      // The first host did start, and this one has yet to see a seed, so no episode is to blame.
+      return { kind: 'setback', phase: 'start', message, detail: lines.join('\n') };
     }
   };
   const startHost = (isolation: Isolation): ReturnType<StartHost> => {

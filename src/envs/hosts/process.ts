@@ -1,4 +1,5 @@
 import type { Duplex } from 'node:stream';
+import { isSetbackExit } from '../../core/setbacks.js';
 import { Child, type Exit } from '../../processes/child.js';
 import type { HostCommand } from './command.js';
 import type { CursorFile } from './cursor-file.js';
@@ -10,7 +11,7 @@ export interface HostProcess {
   readonly socket: Duplex | undefined;
   readonly running: boolean;
   /** Never rejects. */
-  readonly exited: Promise<Pick<Exit, 'cause' | 'tail'>>;
+  readonly exited: Promise<Pick<Exit, 'cause' | 'tail'> & { setback: boolean }>;
   signal(name: 'SIGTERM' | 'SIGKILL'): void;
 }
 
@@ -22,7 +23,7 @@ export function spawnHost({ file, args, env }: HostCommand, root: string, cursor
     get running() {
       return child.exitCode === null && child.signalCode === null;
     },
-    exited,
+    exited: exited.then((exit) => ({ ...exit, setback: isSetbackExit(exit) })),
     signal: (name) => void child.kill(name),
   };
 }

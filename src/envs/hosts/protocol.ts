@@ -24,10 +24,9 @@ const ready = z.object({
   bare: z.boolean().default(false),
   updating: z.array(z.string()).optional(),
 });
+const flag = z.boolean().optional();
 const notes = z.object({
-  errors: z
-    .array(z.object({ slot: z.int(), starting: z.boolean().optional(), suspect: z.boolean().optional(), ...report }))
-    .default([]),
+  errors: z.array(z.object({ slot: z.int(), starting: flag, suspect: flag, setback: flag, ...report })).default([]),
   endings: z
     .array(
       z.object({ slot: z.int(), metrics: z.record(z.string(), z.number()).optional(), score: z.number().nullish() }),

@@ -1,3 +1,4 @@
+import { isSetbackError } from '../../core/setbacks.js';
 import type { Fault } from '../group-state.js';
 import { show } from '../show.js';
 
@@ -6,15 +7,15 @@ export class Breach extends Error {}
 
 const OWN_CODE = new URL('../../', import.meta.url).href;
 
-/** What a module threw or broke, with a stack trace that keeps only the user's frames. */
-export function causeOf(thrown: unknown): Pick<Fault, 'message' | 'detail'> {
+/** What a module threw or broke, with a stack trace that keeps only the user's frames. Only a setback has a `kind`. */
+export function causeOf(thrown: unknown): Pick<Fault, 'message' | 'detail'> & { kind?: 'setback' } {
   if (thrown instanceof Breach) return { message: thrown.message };
   if (!(thrown instanceof Error)) return { message: `threw ${show(thrown)}` };
   const isPlumbing = (line: string): boolean =>
     /^\s+at /.test(line) && (line.includes(OWN_CODE) || line.includes('node:internal'));
   const stack = String(thrown.stack).split('\n');
   const detail = stack.filter((line) => !isPlumbing(line)).join('\n');
-  return { message: String(thrown).split('\n')[0]!, detail };
+  return { message: String(thrown).split('\n')[0]!, detail, ...(isSetbackError(thrown) && { kind: 'setback' }) };
 }
 
 export function lateMessage(timeoutMs: number): string {
