@@ -114,6 +114,6 @@ def _find_token(host: str) -> str:
     if given := os.environ.get("STEPWELL_TOKEN"):
         return given
     named = os.environ.get("STEPWELL_TOKEN_FILE")
-    file = Path(named or Path(os.environ.get("STEPWELL_HOME") or Path.home() / ".stepwell", "token"))
+    file = Path(os.path.expanduser(named or Path(os.environ.get("STEPWELL_HOME") or "~/.stepwell", "token")))
     meant = named or re.fullmatch(r"localhost|127\.[\d.]+|::1", host)
     return file.read_text("utf-8-sig") if meant and file.exists() else ""

@@ -60,7 +60,7 @@ class LocalServer:
 
 def _find_command() -> str:
     if given := os.environ.get("STEPWELL_BIN"):
-        if found := shutil.which(given):
+        if found := shutil.which(os.path.expanduser(given)):
             return found
         raise InputError(f"STEPWELL_BIN is {given}, which is not a program. Give the path of the stepwell command.")
     folders = [str(folder / "node_modules" / ".bin") for folder in (Path.cwd(), *Path.cwd().parents)]

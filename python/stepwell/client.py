@@ -189,14 +189,18 @@ class Client:
 
     def _settings(self, env: str, given: Mapping[str, Any]) -> dict[str, Any]:
         """As the scheduler spells them. It is the one that checks them."""
-        settings = {re.sub("_(.)", lambda found: found[1].upper(), name): value for name, value in given.items()}
+        settings: dict[str, Any] = {}
+        for name, value in given.items():
+            key = re.sub("_(.)", lambda found: found[1].upper(), name)
+            if settings.setdefault(key, value) is not value and settings[key] != value:
+                raise InputError(f"{name} is given twice, as {settings[key]!r} and as {value!r}. Keep one.")
         if opponents := settings.pop("opponents", None):
             if not isinstance(opponents, Mapping):
                 raise InputError(f'Expected opponents by seat, such as {{"blue_*": "old.onnx"}}, got {opponents!r}.')
             settings["opponents"] = [
                 {"seats": seats, "choices": self._choices(one)} for seats, one in opponents.items()
             ]
-        return {"env": env} | {name: value for name, value in settings.items() if value is not None}
+        return {"env": _with_home(env)} | {name: value for name, value in settings.items() if value is not None}
 
     def _choices(self, listed: Any) -> list[Mapping[str, Any]]:
         choices = [one if isinstance(one, Mapping) else {"policy": one} for one in _listed(listed)]
@@ -215,6 +219,12 @@ class Client:
 
     def _upload(self, files: Mapping[str, Array], name: str) -> Mapping[str, str]:
         return {"name": name, **self._api.json("POST", "policies", encode({"type": "files"}, files))}
+
+
+def _with_home(env: str) -> str:
+    """Expands the `~` of an environment's path here, since a server's home is not its client's."""
+    found = isinstance(env, str) and re.fullmatch("(py:|exec:|)(~/.*)", env, re.DOTALL)
+    return found[1] + os.path.expanduser(found[2]) if found else env
 
 
 def _listed(given: Any) -> list[Any]:

@@ -46,7 +46,7 @@ class Trajectory:
 
 def read_trajectories(run: str | os.PathLike[str], policy: str | None = None) -> Iterator[Trajectory]:
     """Yields the episodes that ended well, by policy, episode and agent. It holds one file, or one episode, at once."""
-    for seeds, files in _shards(Path(run), policy):
+    for seeds, files in _shards(Path(run).expanduser(), policy):
         pieces = chain.from_iterable(_pieces(path) for path in files)
         for (name, episode, _, agent, opponent), same in groupby(_by_agent(pieces), key=lambda piece: piece[0]):
             rows = _map(lambda *parts: np.concatenate(parts), *(piece[1] for piece in same))
@@ -73,9 +73,10 @@ def to_minari(
 
     from ._gymnasium import env_spec_of, space_of
 
-    policies = [known["name"] for known in _manifest(Path(run))["policies"]]
+    run = Path(run).expanduser()
+    policies = [known["name"] for known in _manifest(run)["policies"]]
     policy = _choose("policy", policy, policies)
-    first = next((files[0] for _, files in _shards(Path(run), policy)), None)
+    first = next((files[0] for _, files in _shards(run, policy)), None)
     if first is None:
         raise ValueError(f"{run} has no finished episodes of {policy}. Run its job again.")
     about = _about(_read(first))

@@ -1,5 +1,6 @@
 /** Compares the policies of a run, finished or not, seed by seed. */
 import type { EpisodeBlock } from '../core/episodes.js';
+import { expandHome } from '../core/home-path.js';
 import type { PolicyRef } from '../core/job.js';
 import { assertHasEpisodes, readManifest, type Manifest } from '../runs/manifest.js';
 import { whole } from '../telemetry/phrases.js';
@@ -25,7 +26,8 @@ export interface ComparedRun extends RunSummary {
 }
 
 /** @throws InputError when the folder holds no run, or a training stream. */
-export async function compare(dir: string): Promise<ComparedRun> {
+export async function compare(given: string): Promise<ComparedRun> {
+  const dir = expandHome(given);
   const manifest = await readManifest(dir);
   assertHasEpisodes(dir, manifest);
   const scores = new Scores(manifest);

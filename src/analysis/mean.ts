@@ -90,6 +90,14 @@ export function interquartileMean(values: Float64Array): { value: number | null;
   };
 }
 
+/** Wilson's 95% interval for a share of `count` trials. It keeps a width, and stays within 0 and 1, at either end. */
+export function wilsonInterval(share: number, count: number): Interval {
+  const centre = share * count + Z95 ** 2 / 2;
+  const margin = Z95 * Math.sqrt(count * share * (1 - share) + Z95 ** 2 / 4);
+  const total = count + Z95 ** 2;
+  return [share === 0 ? 0 : (centre - margin) / total, share === 1 ? 1 : (centre + margin) / total];
+}
+
 function studentInterval(centre: number, squares: number, count: number, tail: number): Interval | null {
   if (count < 2) return null;
   const standardError = Math.sqrt(squares / (count - 1) / count);

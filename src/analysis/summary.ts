@@ -1,21 +1,21 @@
 import { describeFailure, stepsOf, type EpisodeBlock } from '../core/episodes.js';
+import { expandHome } from '../core/home-path.js';
 import type { Placement } from '../core/inference.js';
 import type { PolicyRef, Rejection } from '../core/job.js';
 import { distinctPolicies } from '../core/lineups.js';
 import { outcomeOf, placementOf, readManifest } from '../runs/manifest.js';
 import { readBlocks } from '../runs/read.js';
 import { Mean } from './mean.js';
+import { MetricTotals, type MetricSummary } from './metric-totals.js';
 
 /** Means are over the episodes that did not fail, and null where there are none. */
-export interface PolicySummary extends PolicyRef {
+export interface PolicySummary extends PolicyRef, MetricSummary {
   /** Finished so far, the failed ones included. */
   episodes: number;
   failed: number;
   meanReturn: number | null;
   ci95: [low: number, high: number] | null;
   meanLength: number | null;
-  /** The mean of each numeric `info` value, over the episodes that ended with it. */
-  metrics: Record<string, number>;
   /** Of the first episode that failed. */
   firstError?: string;
 }
@@ -45,9 +45,10 @@ export interface RunSummary {
 
 /** Reads episodes in order, so that the figures do not depend on how the job was cut into shards. */
 export async function summarize(
-  dir: string,
+  given: string,
   onBlock?: (policy: PolicyRef, block: EpisodeBlock) => void,
 ): Promise<RunSummary> {
+  const dir = expandHome(given);
   const manifest = await readManifest(dir);
   const { id, error, unfinished, device = 'cpu', reproducible = false, notes, policies, rejected } = manifest;
   const seconds = manifest.seconds + (unfinished?.seconds ?? 0);
@@ -59,7 +60,8 @@ export async function summarize(
     onBlock?.(policy, block);
     steps += stepsOf(block);
   }
-  const summaries = policies.map((policy) => totals.get(policy.hash)!.summary(policy));
+  const successNames = [...new Set([...totals.values()].flatMap(({ metrics }) => metrics.successNames))];
+  const summaries = policies.map((policy) => totals.get(policy.hash)!.summary(policy, successNames));
   return {
     id,
     dir,
@@ -81,7 +83,7 @@ export async function summarize(
 class Totals {
   readonly #returns = new Mean();
   readonly #lengths = new Mean();
-  readonly #metrics = new Map<string, Mean>();
+  readonly metrics = new MetricTotals();
   #failed = 0;
   #firstError: string | undefined;
 
@@ -95,11 +97,11 @@ class Totals {
       }
       this.#returns.add(block.returns[index]!);
       this.#lengths.add(block.lengths[index]!);
-      if (details?.metrics) this.#addMetrics(details.metrics);
+      if (details?.metrics) this.metrics.add(details.metrics);
     }
   }
 
-  summary(policy: PolicyRef): PolicySummary {
+  summary(policy: PolicyRef, successNames: readonly string[]): PolicySummary {
     return {
       ...policy,
       episodes: this.#returns.count + this.#failed,
@@ -107,16 +109,8 @@ class Totals {
       meanReturn: this.#returns.value,
       ci95: this.#returns.ci95,
       meanLength: this.#lengths.value,
-      metrics: Object.fromEntries([...this.#metrics].map(([name, mean]) => [name, mean.value!])),
+      ...this.metrics.summary(this.#returns.count, successNames),
       firstError: this.#firstError,
     };
-  }
-
-  #addMetrics(metrics: Record<string, number>): void {
-    for (const [name, value] of Object.entries(metrics)) {
-      if (!Number.isFinite(value)) continue;
-      if (!this.#metrics.has(name)) this.#metrics.set(name, new Mean());
-      this.#metrics.get(name)!.add(value);
-    }
   }
 }

@@ -3,16 +3,20 @@ import type { CheckReport } from '../rollout/check.js';
 import { addEnvFlags, jobOf } from './job-flags.js';
 import { ENV_HELP } from './options.js';
 import { EXIT, plain, print } from './output.js';
-import { number } from './values.js';
+import { number, once } from './values.js';
 
 export function addCheckCommand(program: Command): void {
   const command = program
     .command('check')
     .description("test an environment's spaces, seeding and state")
     .argument('<env>', ENV_HELP)
-    .option('--policy <file>', 'an ONNX file that must fit the environment and play in it', 'random')
+    .option(
+      '--policy <file>',
+      'an ONNX file that must fit the environment and play in it (default: random)',
+      once(String),
+    )
     .option('--episodes <n>', 'episodes in each check', number, 5)
-    .option('--seed <n>', 'the seed that the episodes derive theirs from (default: 0)', number)
+    .option('--seed <n>', 'the seed that the episodes derive theirs from (default: 0)', once(number))
     .option('--json', 'print the result as JSON');
   addEnvFlags(command)
     .option('--envs-per-host <n>', '1 for a simulator that allows only one instance in a process', number)
@@ -27,7 +31,7 @@ Episodes are cut after 2,000 steps or a second, unless --max-steps is given. The
     )
     .action(async (env: string, { json, ...flags }: { json?: boolean }) => {
       const [{ job }, { check }] = await Promise.all([
-        jobOf(undefined, { ...flags, env }),
+        jobOf(undefined, { policy: 'random', ...flags, env }),
         import('../launch/check.js'),
       ]);
       const report = await check(job);

@@ -5,7 +5,7 @@ import type { RunSummary } from '../analysis/summary.js';
 import { InputError } from '../core/errors.js';
 import { addJobFlags, jobOf } from './job-flags.js';
 import { EXIT, print, stopSignal } from './output.js';
-import { number } from './values.js';
+import { number, once } from './values.js';
 import { watch } from './watch.js';
 
 interface Flags extends Record<string, unknown> {
@@ -40,7 +40,7 @@ export function addCompareCommands(program: Command): void {
   stepwell tournament --env ./game.ts --side "red_*" --policy a.onnx --policy b.onnx --episodes 100`,
   )
     .optionsGroup('Job:')
-    .option('--side <agents>', 'the agents of one side, such as "red_*" (default: the first of two)')
+    .option('--side <agents>', 'the agents of one side, such as "red_*" (default: the first of two)', once(String))
     .action((given: string | undefined, flags: Flags) => playOrRead(given, flags, { tournament: true }));
 }
 

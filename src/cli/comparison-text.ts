@@ -21,15 +21,15 @@ function againstBest({ difference, standing }: Ranked): string[] {
 }
 
 function policyTable({ policies, comparison: { ranking } }: ComparedRun): string {
-  const metrics = metricColumnsOf(policies);
+  const metrics = metricColumnsOf(policies, { figure, range });
   const rows = policies.map((policy, index) => [
     ...[policy.name, whole(policy.episodes), whole(policy.failed), figure(policy.meanReturn), range(policy.ci95)],
     ...[figure(ranking[index]!.iqm), range(ranking[index]!.iqmCi95), ...againstBest(ranking[index]!)],
     figure(policy.meanLength),
-    ...metrics.map((metric) => figure(metric.of(policy))),
+    ...metrics.map(({ cell }) => cell(policy)),
   ]);
   const head = ['policy', 'episodes', 'failed', 'mean', '95% interval', 'IQM', '95% interval', ...AGAINST_BEST];
-  return table([...head, 'length', ...metrics.map(({ name }) => name)], rows);
+  return table([...head, 'length', ...metrics.map((metric) => metric.head)], rows);
 }
 
 /** Columns go by number, since names are long and a tournament may have 32 players. */

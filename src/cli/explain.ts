@@ -1,5 +1,6 @@
 /** `stepwell explain` and `stepwell profile`. */
 import type { Command } from 'commander';
+import { expandHome } from '../core/home-path.js';
 import type { ProfileFlags } from './explain-operators.js';
 import { jaegerOption, schedulerOption } from './options.js';
 import { print } from './output.js';
@@ -10,7 +11,7 @@ export function addExplainCommands(program: Command): void {
   program
     .command('explain')
     .description('say what limits a run, where its time went, which steps were slow and what changed')
-    .argument('<run>', "a run folder, finished or not, or the id of a cluster's job")
+    .argument('<run>', "a run folder, finished or not, or the id of a cluster's job", expandHome)
     .addOption(schedulerOption())
     .addOption(jaegerOption())
     .option('--json', 'print JSON')

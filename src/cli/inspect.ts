@@ -3,6 +3,7 @@ import { InputError } from '../core/errors.js';
 import type { Job } from '../core/job.js';
 import { actionsOption, deviceOption, envArgOption } from './options.js';
 import { plain, print } from './output.js';
+import { once } from './values.js';
 
 interface Flags extends Pick<Partial<Job>, 'env' | 'actions' | 'device'> {
   envArg?: Job['envArgs'];
@@ -14,7 +15,7 @@ export function addInspectCommand(program: Command): void {
     .command('inspect')
     .description('show how an ONNX file is understood: its inputs, outputs, batching and speed')
     .argument('<file>', 'an ONNX file')
-    .option('--env <env>', 'also show how it fits this environment')
+    .option('--env <env>', 'also show how it fits this environment', once(String))
     .addOption(envArgOption())
     .addOption(actionsOption())
     .addOption(deviceOption())

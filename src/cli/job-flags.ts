@@ -1,6 +1,7 @@
 import { dirname } from 'node:path';
 import { Option, type Command } from 'commander';
 import { InputError } from '../core/errors.js';
+import { expandHome } from '../core/home-path.js';
 import type { Job } from '../core/job.js';
 import {
   actionsOption,
@@ -11,7 +12,7 @@ import {
   otlpOption,
   recordOption,
 } from './options.js';
-import { list, number, opponent, pairs, seedList } from './values.js';
+import { list, number, once, opponent, pairs, seedList } from './values.js';
 
 type Values = Record<string, unknown>;
 
@@ -29,9 +30,9 @@ export function addEnvFlags(command: Command): Command {
 /** None has a default here: the job schema holds those, and a flag that was not given must not hide the job file. */
 export function addJobFlags(command: Command): Command {
   command
-    .argument('[job.yaml]', 'a job file, whose settings the flags override')
+    .argument('[job.yaml]', 'a job file, whose settings the flags override', expandHome)
     .optionsGroup('Job:')
-    .option('--env <env>', ENV_HELP)
+    .option('--env <env>', ENV_HELP, once(String))
     .option('--policy <file>', 'an ONNX file, a folder or glob of them, or "random"; may repeat', list)
     .option(
       '--opponent <agents=file[@weight]>',
@@ -39,11 +40,11 @@ export function addJobFlags(command: Command): Command {
       opponent,
     )
     .option('--episodes <n>', 'episodes for each policy', number)
-    .option('--seed <n>', 'the seed that all episodes derive theirs from (default: 0)', number)
+    .option('--seed <n>', 'the seed that all episodes derive theirs from (default: 0)', once(number))
     .option(
       '--seeds <list>',
       "each episode's own seed, such as 3,17,100-199, instead of --seed and --episodes",
-      seedList,
+      once(seedList),
     )
     .addOption(actionsOption())
     .optionsGroup('Environment:');

@@ -1,5 +1,6 @@
 /** `stepwell listen`. */
 import { Option, type Command } from 'commander';
+import { expandHome } from '../core/home-path.js';
 import { inferenceOption, otlpOption, recordOption } from './options.js';
 import { print, stopSignal } from './output.js';
 import { watch } from './watch.js';
@@ -16,7 +17,7 @@ export function addListenCommand(program: Command): void {
   program
     .command('listen')
     .description('answer simulators that call in over HTTP, until Ctrl-C')
-    .argument('<job.yaml>', 'the agents, their spaces and their policies')
+    .argument('<job.yaml>', 'the agents, their spaces and their policies', expandHome)
     .addOption(new Option('--scheduler <url>', 'a cluster to run on (default: this machine)').env('STEPWELL_SCHEDULER'))
     .addOption(inferenceOption())
     .addOption(otlpOption())

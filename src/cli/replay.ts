@@ -2,7 +2,7 @@ import { Option, type Command } from 'commander';
 import { InputError } from '../core/errors.js';
 import type { Replay, ReplayOptions } from '../launch/replay.js';
 import { EXIT, plain, print, say, stopSignal } from './output.js';
-import { list, wholeNumber } from './values.js';
+import { list, once, wholeNumber } from './values.js';
 
 interface Flags extends Partial<ReplayOptions> {
   worst?: boolean;
@@ -15,10 +15,10 @@ export function addReplayCommand(program: Command): void {
     .command('replay')
     .description('play one episode again with every step traced, say whether it matched, and save a GIF')
     .argument('<dir>', 'a run folder')
-    .option('--episode <n>', 'the episode, from 0', wholeNumber(0, 2 ** 31 - 1))
+    .option('--episode <n>', 'the episode, from 0', once(wholeNumber(0, 2 ** 31 - 1)))
     .addOption(new Option('--worst', 'the first that failed, or else the lowest return').conflicts('episode'))
     .addOption(new Option('--slowest', 'the one with the slowest step').conflicts(['episode', 'worst']))
-    .option('--policy <name>', "whose episode, by its name in the run's table")
+    .option('--policy <name>', "whose episode, by its name in the run's table", once(String))
     .option('--checkpoints <path>', 'a file, folder or glob to look in for policies that have moved; may repeat', list)
     .option('--envs <dir>', "the folder that the environment's path starts from (default: this one)")
     .option('--no-gif', 'do not render')

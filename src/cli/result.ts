@@ -11,7 +11,7 @@ export const range = (interval: readonly number[] | null | undefined): string =>
 
 export function resultTable(summary: RunSummary): string {
   const { policies } = summary;
-  const metrics = metricColumnsOf(policies);
+  const metrics = metricColumnsOf(policies, { figure, range });
   const rows = policies.map((policy) => [
     policy.name,
     whole(policy.episodes),
@@ -19,7 +19,7 @@ export function resultTable(summary: RunSummary): string {
     figure(policy.meanReturn),
     range(policy.ci95),
     figure(policy.meanLength),
-    ...metrics.map((metric) => figure(metric.of(policy))),
+    ...metrics.map(({ cell }) => cell(policy)),
   ]);
   const head = [
     'policy',
@@ -28,7 +28,7 @@ export function resultTable(summary: RunSummary): string {
     'mean return',
     '95% interval',
     'mean length',
-    ...metrics.map(({ name }) => name),
+    ...metrics.map(({ head }) => head),
   ];
   return `${table(head, rows)}\n${runFooter(summary)}`;
 }

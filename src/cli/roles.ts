@@ -1,5 +1,6 @@
 /** `stepwell scheduler`, `inference`, `worker` and `serve`. */
 import { Option, type Command } from 'commander';
+import { expandHome, expandHomeInEnv } from '../core/home-path.js';
 import type * as Roles from '../launch/roles.js';
 import { SCHEDULER_PORT, schedulerOption } from './options.js';
 import { print, stopSignal } from './output.js';
@@ -19,14 +20,17 @@ const flags = {
     new Option('--host <address>', `the address to listen on${whom ? ` for ${whom}` : ''}`).default('127.0.0.1'),
   port: (port: number) =>
     new Option('--port <port>', 'the port to listen on; 0 for any').argParser(wholeNumber(0, 65535)).default(port),
-  data: () => new Option('--data <dir>', 'where policies and run folders are kept (default: stepwell-data)'),
+  data: () =>
+    new Option('--data <dir>', 'where policies and run folders are kept (default: stepwell-data)').argParser(
+      expandHome,
+    ),
   device: () =>
     new Option('--device <device>', 'auto, cpu, cuda, tensorrt, webgpu…').env('STEPWELL_DEVICE').default('auto'),
   threads: () =>
     new Option('--threads <n>', 'threads that step environments (default: one for each core)')
       .env('STEPWELL_THREADS')
       .argParser(number),
-  envs: () => new Option('--envs <dir>', "the folder that environments' paths must stay inside"),
+  envs: () => new Option('--envs <dir>', "the folder that environments' paths must stay inside").argParser(expandHome),
   allow: () =>
     new Option(
       '--allow <pattern>',
@@ -35,7 +39,7 @@ const flags = {
       .env('STEPWELL_ALLOW')
       .argParser((text, earlier?: string[]) => [
         ...(earlier ?? []),
-        ...text.split(',').map((pattern) => pattern.trim()),
+        ...text.split(',').map((pattern) => expandHomeInEnv(pattern.trim())),
       ]),
   drain: () =>
     new Option('--drain <duration>', 'how long shards in hand may take to finish after SIGTERM').default('30s'),

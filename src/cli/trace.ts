@@ -1,6 +1,7 @@
 /** `stepwell trace`, whose three forms share little but their subject. */
 import type { Command } from 'commander';
 import { InputError } from '../core/errors.js';
+import { expandHome } from '../core/home-path.js';
 import { schedulerOption } from './options.js';
 import { namesJob } from './run-source.js';
 import type { TraceFlags } from './trace-forms.js';
@@ -12,7 +13,7 @@ export function addTraceCommand(program: Command): void {
   program
     .command('trace')
     .description("show one trace, send a run's traces to a collector, or keep every step of a live cluster for a while")
-    .argument('[run]', "a run folder, or the id of a cluster's job")
+    .argument('[run]', "a run folder, or the id of a cluster's job", expandHome)
     .argument('[trace]', "the start of a trace's id (default: the slowest step's)")
     .option('--episode <n>', 'with --step, show that step; with --for, keep only that episode', INDEX)
     .option('--step <n>', 'the step of --episode to show', INDEX)

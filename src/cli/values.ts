@@ -1,13 +1,15 @@
 /** How the text of a flag becomes a value. The job schema checks the result. */
+import { inspect, isDeepStrictEqual } from 'node:util';
 import { InvalidArgumentError } from 'commander';
+import { numberIn } from '../core/numbers.js';
 
-const NUMBER = /^[-+]?(\d+(_\d+)*\.?\d*|\.\d+)(e[-+]?\d+)?$/i;
 const WORDS = new Map(Object.entries({ true: true, True: true, false: false, False: false, null: null, None: null }));
 
 /** `10000`, `10_000` or `1e4`. */
 export function number(text: string): number {
-  if (!NUMBER.test(text)) throw new InvalidArgumentError('Expected a number.');
-  return Number(text.replaceAll('_', ''));
+  const value = numberIn(text);
+  if (value === undefined) throw new InvalidArgumentError('Expected a number.');
+  return value;
 }
 
 export function wholeNumber(least: number, most: number): (text: string) => number {
@@ -44,13 +46,30 @@ export function opponent(text: string, earlier: Record<string, unknown[]> = {}):
 export function pairs(text: string, earlier: Record<string, unknown> = {}): Record<string, unknown> {
   const [, name, value] = /^([^=]+)=(.*)$/s.exec(text) ?? [];
   if (name === undefined || value === undefined) throw new InvalidArgumentError('Expected name=value.');
-  return { ...earlier, [name]: valueOf(value) };
+  const parsed = valueOf(value);
+  if (Object.hasOwn(earlier, name)) refuseAnother(name, earlier[name], parsed);
+  return { ...earlier, [name]: parsed };
+}
+
+/** For a flag whose repeat could be taken to add a value, as that of --policy does, where it would drop the first. */
+export function once<T>(parse: (text: string) => T): (text: string, earlier?: T) => T {
+  return (text, earlier) => {
+    const value = parse(text);
+    if (earlier !== undefined) refuseAnother('This option', earlier, value);
+    return value;
+  };
+}
+
+function refuseAnother(subject: string, earlier: unknown, value: unknown): void {
+  if (isDeepStrictEqual(earlier, value)) return;
+  const show = (one: unknown): string => inspect(one, { maxArrayLength: 5, breakLength: Infinity });
+  throw new InvalidArgumentError(`${subject} is given twice, as ${show(earlier)} and as ${show(value)}. Keep one.`);
 }
 
 function valueOf(text: string): unknown {
   if (WORDS.has(text)) return WORDS.get(text);
   // Leading zeros, or more digits than a number holds, mark an id.
-  if (NUMBER.test(text) && !/^(0\d|\d{16,}$)/.test(text)) return number(text);
+  if (numberIn(text) !== undefined && !/^(0\d|\d{16,}$)/.test(text)) return number(text);
   if (!/^[[{"]/.test(text)) return text;
   try {
     return JSON.parse(text);

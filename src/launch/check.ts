@@ -1,6 +1,7 @@
 import { join, resolve } from 'node:path';
 import { CLOSING } from '../core/cursor.js';
 import { errorFromData, InputError } from '../core/errors.js';
+import { expandHome } from '../core/home-path.js';
 import { timeoutsOf, type Job } from '../core/job.js';
 import { episodeSeed } from '../core/seeds.js';
 import { problemOf, type CheckReport } from '../rollout/check.js';
@@ -45,7 +46,7 @@ export async function check(job: Job, { envs = '.' }: CheckOptions = {}): Promis
         scratchDir,
         store,
         ownServer: true,
-        envRoot: resolve(envs),
+        envRoot: resolve(expandHome(envs)),
         confined: false,
         journal: join(scratchDir, 'cursor'),
       };

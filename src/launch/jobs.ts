@@ -4,6 +4,7 @@ import { summarize, type RunSummary } from '../analysis/summary.js';
 import { unlessRejected } from '../api/contract.js';
 import type { JobStatus } from '../api/schemas.js';
 import { InputError, StepwellError } from '../core/errors.js';
+import { expandHome } from '../core/home-path.js';
 import { RunFolder } from '../runs/folder.js';
 import { connect, type ConnectOptions } from './connect.js';
 import { follow, type FollowOptions } from './follow.js';
@@ -26,13 +27,13 @@ export async function watchJob(id: string, options: ConnectOptions & Omit<Follow
 export async function fetchJob(id: string, options: ConnectOptions & { out?: string }): Promise<RunSummary> {
   const { client, cluster } = await connect(options);
   unlessRejected(await client.status(id));
-  const folder = await RunFolder.open(resolve(options.out ?? `runs/${id}`));
+  const folder = await RunFolder.open(resolve(expandHome(options.out) ?? `runs/${id}`));
   try {
     const { recorded, dir } = folder;
     if (recorded && (recorded.id !== id || recorded.cluster !== cluster.id)) {
       throw new InputError(`${dir} holds another run, or one that has gone on elsewhere since. Choose another --out.`);
     }
-    await mirrorRun(client, id, dir);
+    await mirrorRun(client, id, folder);
     return await summarize(dir);
   } finally {
     await folder.close();

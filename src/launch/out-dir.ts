@@ -2,6 +2,7 @@ import { createHash } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { basename, dirname, resolve } from 'node:path';
 import { InputError } from '../core/errors.js';
+import { expandHome } from '../core/home-path.js';
 import { identityOf } from '../core/job.js';
 import { modelsOf } from '../core/lineups.js';
 import { LockedError } from '../runs/lock.js';
@@ -21,7 +22,7 @@ export async function withOutDir<T>(
   start: (dir: string) => Promise<T>,
 ): Promise<T> {
   if (out === '') throw new InputError('--out is empty. Name a folder, or leave it out.');
-  if (out !== undefined) return start(resolve(out));
+  if (out !== undefined) return start(resolve(expandHome(out)));
   const played = extend
     ? [dirname(modelsOf({ settings, policies })[0]?.path ?? ''), policies[0]!.pair !== undefined]
     : policies.map(({ hash }) => hash);

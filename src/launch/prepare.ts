@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { InputError } from '../core/errors.js';
+import { expandHome, expandHomeInEnv } from '../core/home-path.js';
 import { allowsCpu } from '../core/inference.js';
 import {
   jobSchema,
@@ -33,7 +34,7 @@ export async function prepareJob(job: Job): Promise<PreparedJob> {
       `--inference local runs on the CPU, and --device is ${checked.device}. Leave one of them out.`,
     );
   if (checked.side && !tournament) throw new InputError('side names the agents of a tournament, and this job is none.');
-  const paths = [...new Set((await Promise.all([policy].flat().map(expandPolicy))).flat())];
+  const paths = [...new Set((await Promise.all([policy].flat().map(expandHome).map(expandPolicy))).flat())];
   const count = tournament ? paths.length * (paths.length - 1) : paths.length;
   if (count > MAX_POLICIES)
     throw new InputError(
@@ -55,7 +56,9 @@ export async function prepareJob(job: Job): Promise<PreparedJob> {
   if (rejected.length > 0 && bundles.size === 0) throw new InputError(rejected[0]!.error);
   const opponents = await readOpponents(job.opponents, bundles);
   // As JSON, so that it compares equal to what a run folder or the scheduler gives back.
-  const settings = JSON.parse(JSON.stringify({ ...checked, episodes, opponents })) as Settings;
+  const settings = JSON.parse(
+    JSON.stringify({ ...checked, env: expandHomeInEnv(checked.env), episodes, opponents }),
+  ) as Settings;
   return { settings, policies: tournament ? pairingsOf(models) : models, rejected, bundles: [...bundles.values()] };
 }
 
@@ -70,7 +73,7 @@ export async function readOpponents(
     const weights = new Map<string, number>();
     for (const choice of [listed].flat()) {
       const { policy, weight } = typeof choice === 'string' ? { policy: choice, weight: 1 } : choice;
-      for (const path of await expandPolicy(policy)) weights.set(path, (weights.get(path) ?? 0) + weight);
+      for (const path of await expandPolicy(expandHome(policy))) weights.set(path, (weights.get(path) ?? 0) + weight);
     }
     const choices = [];
     for (const [path, name] of namesOf([...weights.keys()])) {

@@ -4,6 +4,7 @@ import { copyFile, readFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { pickEpisode, type EpisodeChoice } from '../analysis/pick-episode.js';
 import { InputError, StepwellError } from '../core/errors.js';
+import { expandHome } from '../core/home-path.js';
 import { settingsSchema, type ModelRef, type Settings } from '../core/job.js';
 import { modelsOf } from '../core/lineups.js';
 import { validate } from '../core/validate.js';
@@ -51,7 +52,8 @@ interface Difference {
 }
 
 /** @throws InputError when the run has no such episode, or a policy's file is gone or has other contents now. */
-export async function replay(runDir: string, options: ReplayOptions): Promise<Replay> {
+export async function replay(given: string, options: ReplayOptions): Promise<Replay> {
+  const runDir = expandHome(given);
   const manifest = await readManifest(runDir);
   assertHasEpisodes(runDir, manifest);
   const { policy, result: original } = await pickEpisode(runDir, manifest, options);
@@ -64,10 +66,10 @@ export async function replay(runDir: string, options: ReplayOptions): Promise<Re
     ...{ otlp, trace: 'all', record: false, numEnvs: 1, inference: undefined, replay: { episode } },
   };
   const policies = [policy];
-  const bundles = await findBundles(modelsOf({ settings, policies }), options.checkpoints ?? []);
+  const bundles = await findBundles(modelsOf({ settings, policies }), options.checkpoints?.map(expandHome) ?? []);
   const job: PreparedJob = { settings, policies, rejected: [], bundles };
   const dir = await newFolder(
-    options.out,
+    expandHome(options.out),
     join(runDir, REPLAYS, `${shortHash(policy.hash).slice(0, 8)}-episode-${episode}`),
   );
   const replayed = await play(job, { ...options, out: dir });

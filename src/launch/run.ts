@@ -1,6 +1,7 @@
 /** Starts the processes of a local run first, so that they load their code while this one loads its own. */
 import { resolve } from 'node:path';
 import type { RunSummary } from '../analysis/summary.js';
+import { expandHome, expandHomeInEnv } from '../core/home-path.js';
 import { allowsCpu } from '../core/inference.js';
 import type { Job } from '../core/job.js';
 import type { Log } from '../core/log.js';
@@ -44,8 +45,8 @@ async function launch(
   try {
     const inference = owner.own(new PrivateInference(log));
     const forkServers = owner.own(new ForkServers(inference.scratchDir, onOutput));
-    const envRoot = resolve(options.envs ?? '.');
-    forkServers.prepare({ env: String(env), root: envRoot, confined: false });
+    const envRoot = resolve(expandHome(options.envs ?? '.'));
+    forkServers.prepare({ env: expandHomeInEnv(String(env)), root: envRoot, confined: false });
     const poolProcess = forkPool(onOutput, {
       threads: threadsFor(sketch, 1, options.threads),
       runsPasses: hasModel && !shared,

@@ -6,6 +6,7 @@ import type { SchedulerClient } from '../api/client.js';
 import { API_VERSION, isOver, NotFoundError } from '../api/contract.js';
 import type { JobStatus } from '../api/schemas.js';
 import { InputError } from '../core/errors.js';
+import { expandHome } from '../core/home-path.js';
 import { withInfinitiesSpelt } from '../core/json.js';
 import { SIMULATORS, simulationJobSchema, type SimulationJob } from '../core/simulation-job.js';
 import { validate } from '../core/validate.js';
@@ -30,7 +31,8 @@ export interface SimulationOptions extends Partial<ConnectOptions> {
 export async function openSimulation(job: SimulationJob, options: SimulationOptions = {}): Promise<OpenSimulation> {
   const { policy, opponents, ...settings } = validate(simulationJobSchema, job, 'The job');
   parseAgents(settings.agents);
-  const { scheduler, token, out } = options;
+  const { scheduler, token } = options;
+  const out = expandHome(options.out);
   if (out !== undefined && (await findManifest(resolve(out)))) {
     throw new InputError(`${out} holds a run already, and a simulation cannot resume one. Choose another --out.`);
   }

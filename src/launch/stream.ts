@@ -5,6 +5,7 @@ import type { Incident, ToLearner } from '../api/stream-protocol.js';
 import { openUpgraded } from '../api/upgrade.js';
 import type { AgentSpec } from '../core/columns.js';
 import { errorFromData, InputError } from '../core/errors.js';
+import { expandHome, expandHomeInEnv } from '../core/home-path.js';
 import { streamJobSchema, type StreamJob } from '../core/job.js';
 import { sizeOf, type Tensor, type TensorSpec } from '../core/tensors.js';
 import { validate } from '../core/validate.js';
@@ -42,9 +43,9 @@ export async function openStream(
   options: StreamOptions = {},
 ): Promise<TrainingStream> {
   validate(streamJobSchema, given, 'The stream');
-  const bundle = policy === 'random' ? undefined : await readBundle(policy);
+  const bundle = policy === 'random' ? undefined : await readBundle(expandHome(policy));
   const bundles = new Map(bundle && [[bundle.hash, bundle]]);
-  const settings = { ...given, opponents: await readOpponents(opponents, bundles) };
+  const settings = { ...given, env: expandHomeInEnv(given.env), opponents: await readOpponents(opponents, bundles) };
   const owner = new Owner();
   try {
     const { scheduler } = options;
@@ -106,7 +107,7 @@ export class TrainingStream implements AsyncIterable<Fragment> {
    */
   async publish(update: string | Record<string, Tensor['data']>): Promise<number> {
     const { header } = await (typeof update === 'string'
-      ? this.link.ask({ type: 'model' }, await filesOf(update))
+      ? this.link.ask({ type: 'model' }, await filesOf(expandHome(update)))
       : this.link.ask(
           { type: 'weights' },
           Object.entries(update).map(([name, data]) => this.#parameter(name, data)),

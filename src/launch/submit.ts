@@ -56,9 +56,10 @@ async function play(
   client: SchedulerClient,
   clusterId: string,
   { settings, policies, rejected }: PreparedJob,
-  { dir, recorded }: RunFolder,
+  folder: RunFolder,
   options: SubmitOptions,
 ): Promise<JobStatus> {
+  const { recorded } = folder;
   if (recorded) {
     assertSameJob(recorded, settings, policies);
     if (recorded.cluster !== clusterId) throw differentJob(['it was not last run on this cluster']);
@@ -71,7 +72,7 @@ async function play(
   const submission = { id: recorded?.id ?? newJobId(), settings, policies, rejected };
   const first = await patiently(() => client.submit(submission), options);
   const fetchFolder = (): Promise<void> =>
-    patiently(() => mirrorRun(client, first.id, dir), options).catch((error: unknown) => {
+    patiently(() => mirrorRun(client, first.id, folder), options).catch((error: unknown) => {
       // A job that ends before its first episode leaves no folder.
       if (!(error instanceof NotFoundError)) throw error;
     });

@@ -1,11 +1,12 @@
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { InputError, messageOf } from '../core/errors.js';
+import { expandHome } from '../core/home-path.js';
 import { newToken } from '../core/token.js';
 import { inHome } from './home.js';
 
 /** Where a generated token is kept, so that this user's other commands on this machine find it. */
-const tokenFile = (): string => process.env.STEPWELL_TOKEN_FILE || inHome('token');
+const tokenFile = (): string => expandHome(process.env.STEPWELL_TOKEN_FILE) || inHome('token');
 
 /** The token that a scheduler demands: STEPWELL_TOKEN, else the saved one, which is generated the first time. */
 export function serverToken(): { token: string; source: string } {

@@ -3,6 +3,7 @@ import { bool, float64, int32, tableFromArrays, tableToIPC, utf8, type DataType 
 import { stringify } from 'csv-stringify/sync';
 import { InputError } from '../core/errors.js';
 import type { PolicyRef } from '../core/job.js';
+import { isSuccessMetric } from '../core/metrics.js';
 import type { ArrowFile } from './parquet.js';
 import { episodesOf, readBlocks, type Episode } from './read.js';
 
@@ -92,7 +93,10 @@ export class EpisodeTable {
       ...[...metrics].sort().map((name) => ({
         name: `metrics.${name}`,
         type: float64(),
-        of: ({ metrics }: Episode) => (metrics && Object.hasOwn(metrics, name) ? metrics[name] : null),
+        of: ({ metrics, status }: Episode) => {
+          if (metrics && Object.hasOwn(metrics, name)) return metrics[name];
+          return status === 'ok' && isSuccessMetric(name) ? 0 : null;
+        },
       })),
       ...[...agents].flatMap((name) =>
         AGENT_KEYS.slice(0, opposed.has(name) ? 3 : 2).map((key) => ({

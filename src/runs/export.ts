@@ -4,8 +4,10 @@ import { mkdir, readFile, rename, rm } from 'node:fs/promises';
 import { dirname, extname, resolve } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { InputError, messageOf, StepwellError } from '../core/errors.js';
+import { expandHome } from '../core/home-path.js';
 import type { PolicyRef } from '../core/job.js';
 import { distinctPolicies, totalEpisodesOf } from '../core/lineups.js';
+import { draftPath } from './atomic.js';
 import { EPISODES, listParts, listShards, shortHash, stemOf } from './layout.js';
 import { readManifest } from './manifest.js';
 import type { ArrowFile } from './parquet.js';
@@ -29,7 +31,9 @@ export interface Exported {
  *
  * @throws InputError when a file's format is not known, or the run lacks what is asked for.
  */
-export async function exportRun(dir: string, { episodes, trajectories, signal }: ExportOptions): Promise<Exported> {
+export async function exportRun(given: string, { signal, ...files }: ExportOptions): Promise<Exported> {
+  const dir = expandHome(given);
+  const [episodes, trajectories] = [files.episodes, files.trajectories].map(expandHome);
   if (episodes === undefined && trajectories === undefined) {
     throw new InputError('Say what to export: --episodes FILE.csv, --trajectories FILE.parquet, or both.');
   }
@@ -83,7 +87,7 @@ async function* readFiles(paths: string[]): AsyncGenerator<ArrowFile> {
 }
 
 async function save(file: string, chunks: AsyncIterable<string | Uint8Array>, signal?: AbortSignal): Promise<void> {
-  const partial = `${file}.${process.pid}.part`;
+  const partial = draftPath(file);
   try {
     await mkdir(dirname(file), { recursive: true });
     await pipeline(chunks, createWriteStream(partial), { signal });

@@ -1,5 +1,6 @@
-import { existsSync } from 'node:fs';
-import { appendFile, mkdir, open, rename, rm, rmdir, writeFile } from 'node:fs/promises';
+import { randomUUID } from 'node:crypto';
+import { existsSync, renameSync } from 'node:fs';
+import { appendFile, mkdir, open, rm, rmdir, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import type { EpisodeRange, OutputKind } from '../core/episodes.js';
 import { InputError, StepwellError } from '../core/errors.js';
@@ -7,6 +8,7 @@ import { Turns } from '../core/promises.js';
 import { writeAtomically } from './atomic.js';
 import {
   EPISODES,
+  listDrafts,
   listParts,
   listShards,
   partName,
@@ -22,13 +24,19 @@ import { lockFolder } from './lock.js';
 import { findManifest, MANIFEST_FILE, writeManifest, type Manifest } from './manifest.js';
 import { stagedParts, stagedPath, unpackPart } from './parts.js';
 
+/** `from` is a whole file in staging, and `to` its path from the run folder. */
+export interface Move {
+  from: string;
+  to: string;
+}
+
 /** A run folder, held for writing. Whatever becomes of the process, a shard is either wholly in it or not at all. */
 export class RunFolder {
   readonly #manifestWrites = new Turns();
   #lost: Error | undefined;
   #unlock = (): Promise<void> => Promise.resolve();
   readonly #committed: ShardName[] = [];
-  /** The files of shards that are not whole. They go once a job is accepted, as a refused one must change nothing. */
+  /** Drafts, and the files of shards that are not whole. They go once a job is accepted, as a refused one must change nothing. */
   readonly #leftovers: string[] = [];
   #records = false;
   /** As it was when the folder was opened. */
@@ -65,9 +73,14 @@ export class RunFolder {
     });
   }
 
-  async saveManifest(manifest: Manifest): Promise<void> {
+  /** Removes what a crash has left. */
+  async tidy(): Promise<void> {
     this.#assertHeld();
     for (const path of this.#leftovers.splice(0)) await rm(path, { force: true });
+  }
+
+  async saveManifest(manifest: Manifest): Promise<void> {
+    await this.tidy();
     // One after another, so that an older one cannot land last.
     await this.#manifestWrites.take(() => writeManifest(this.dir, manifest));
     this.#records = manifest.settings.record;
@@ -77,6 +90,27 @@ export class RunFolder {
   /** Replaces a file that does not belong to any one shard. */
   async saveFile(subfolder: string, name: string, text: string): Promise<void> {
     await writeAtomically(await this.#place(subfolder, name), text, { flush: false });
+  }
+
+  /** A path to write to until `moveIn`, where no reader of the results looks. */
+  newDraft(): Promise<string> {
+    return this.#place(STAGING, randomUUID());
+  }
+
+  /** Moves files into place in their order, with no write or wait between them. If one fails, none stays. */
+  async moveIn(moves: readonly Move[]): Promise<void> {
+    this.#assertHeld();
+    for (const subfolder of new Set(moves.map(({ to }) => dirname(to)))) await this.#place(subfolder, '');
+    const moved: string[] = [];
+    try {
+      for (const { from, to } of moves) {
+        renameSync(from, join(this.dir, to));
+        moved.push(to);
+      }
+    } catch (error) {
+      for (const path of moved) await rm(join(this.dir, path), { force: true });
+      throw error;
+    }
   }
 
   async stage(attempt: string, kind: OutputKind, bytes: Uint8Array): Promise<void> {
@@ -99,10 +133,12 @@ export class RunFolder {
       throw new StepwellError(`Episodes ${first} to ${first + count - 1} overlap some that are committed.`);
     }
     this.#committed.push({ hash, first, count });
-    if (this.#records) await this.#commitParts(attempt, shard);
-    const staged = join(this.dir, STAGING, `${attempt}.${TRACES}`);
-    if (existsSync(staged)) await rename(staged, await this.#place(TRACES, `${stemOf(shard)}.jsonl`));
-    await writeAtomically(await this.#place(EPISODES, `${stemOf(shard)}.arrow`), episodes);
+    const moves = this.#records ? await this.#finishParts(attempt, shard) : [];
+    const traces = join(this.dir, STAGING, `${attempt}.${TRACES}`);
+    if (existsSync(traces)) moves.push({ from: traces, to: join(TRACES, `${stemOf(shard)}.jsonl`) });
+    const draft = await this.newDraft();
+    await writeFile(draft, episodes, { flush: true });
+    await this.moveIn([...moves, { from: draft, to: join(EPISODES, `${stemOf(shard)}.arrow`) }]);
   }
 
   /** Lets go of the folder, and removes it if opening created it and it is still empty. */
@@ -121,7 +157,7 @@ export class RunFolder {
     await this.close();
   }
 
-  async #commitParts(attempt: string, shard: ShardName): Promise<void> {
+  async #finishParts(attempt: string, shard: ShardName): Promise<Move[]> {
     const staged = await stagedParts(this.dir, attempt);
     const parts = staged.filter(({ rerun }) => rerun === staged.at(-1)!.rerun);
     if (parts.at(-1)?.part !== parts.length - 1) {
@@ -133,9 +169,10 @@ export class RunFolder {
       const file = await open(path, 'r+');
       await file.datasync().finally(() => file.close());
     }
-    for (const { path, part } of parts) {
-      await rename(path, await this.#place(TRAJECTORIES, partName(shard, part + 1, parts.length)));
-    }
+    return parts.map(({ path, part }) => ({
+      from: path,
+      to: join(TRAJECTORIES, partName(shard, part + 1, parts.length)),
+    }));
   }
 
   async #recover(): Promise<void> {
@@ -146,6 +183,8 @@ export class RunFolder {
       throw new InputError(`${dir} has a folder "${foreign}" but no ${MANIFEST_FILE}. Choose an empty or new --out.`);
     }
     await rm(join(dir, STAGING), { recursive: true, force: true });
+    for (const subfolder of RESULT_FOLDERS)
+      for (const path of await listDrafts(dir, subfolder)) this.#leftovers.push(join(dir, path));
     const parts = await listParts(dir);
     for (const shard of await listShards(dir, EPISODES)) {
       // Deleting any of a shard's trajectories has it played again.

@@ -10,11 +10,12 @@
  *   traces/requested-<start>-<n>.jsonl        the steps that `stepwell trace --for` asked for
  *   timings/start-<start>.json                what `explain` reads
  *   replays/<policy>-episode-<n>/             a run folder of its own, with episode.gif
- *   .staging/                                 the output of shards that are still running
+ *   .staging/                                 the output of shards that are still running, and files on their way in
  */
 import { readdir } from 'node:fs/promises';
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
 import type { EpisodeRange } from '../core/episodes.js';
+import { draftedName } from './atomic.js';
 
 export const EPISODES = 'episodes';
 export const TRACES = 'traces';
@@ -36,6 +37,10 @@ const RESULT_FILES = [
 
 export interface ShardName extends EpisodeRange {
   hash: string;
+}
+
+export interface ShardFile extends ShardName {
+  path: string;
 }
 
 /** The part of a policy's hash that file names carry. */
@@ -62,23 +67,35 @@ export async function listParts(dir: string): Promise<Map<string, string[]>> {
 }
 
 /** The shards that have a file in a subfolder, by policy and then by episode. Their hashes are short. */
-export async function listShards(dir: string, subfolder: string): Promise<(ShardName & { path: string })[]> {
+export async function listShards(dir: string, subfolder: string): Promise<ShardFile[]> {
   return (await listFiles(dir, subfolder)).flatMap((path) => {
-    const [, hash, first, last] = /\/(\w+)-(\d{10})-(\d{10})\.[\w.-]+$/.exec(path) ?? [];
-    return hash ? [{ hash, first: Number(first), count: Number(last) - Number(first) + 1, path: join(dir, path) }] : [];
+    const shard = shardOf(path);
+    return shard ? [{ ...shard, path: join(dir, path) }] : [];
   });
+}
+
+/** The shard that a result file belongs to, if it belongs to one. */
+export function shardOf(path: string): ShardName | undefined {
+  const [, hash, first, last] = /\/(\w+)-(\d{10})-(\d{10})\.[\w.-]+$/.exec(path) ?? [];
+  return hash ? { hash, first: Number(first), count: Number(last) - Number(first) + 1 } : undefined;
 }
 
 /** Paths from the run folder, sorted, without files that are still being written. */
 export async function listFiles(dir: string, subfolder: string): Promise<string[]> {
+  return (await pathsIn(dir, subfolder)).filter(isResultFile).sort();
+}
+
+/** The drafts of result files that a crash has left, by their paths from the run folder. */
+export async function listDrafts(dir: string, subfolder: string): Promise<string[]> {
+  return (await pathsIn(dir, subfolder)).filter((path) => isResultFile(`${subfolder}/${draftedName(basename(path))}`));
+}
+
+async function pathsIn(dir: string, subfolder: string): Promise<string[]> {
   const names = await readdir(join(dir, subfolder)).catch((error: NodeJS.ErrnoException) => {
     if (error.code === 'ENOENT') return [];
     throw error;
   });
-  return names
-    .map((name) => `${subfolder}/${name}`)
-    .filter(isResultFile)
-    .sort();
+  return names.map((name) => `${subfolder}/${name}`);
 }
 
 export function isResultFile(path: string): boolean {

@@ -3,7 +3,7 @@
  * and only the parts of the last rerun count.
  *
  *   on the way to the scheduler:   [ rerun: uint32 ][ part: uint32 ][ an Arrow file ]
- *   in staging:                    <attempt>.<rerun>.<part>.arrow
+ *   in staging:                    <attempt>.<rerun>.<part>.part, so that no search for *.arrow finds it
  */
 import { readdir } from 'node:fs/promises';
 import { join } from 'node:path';
@@ -32,7 +32,7 @@ export function unpackPart(bytes: Uint8Array): [PartId, Uint8Array] {
 
 /** `dir` is a run folder whose job is running. A thread on the scheduler's machine can write there itself. */
 export function stagedPath(dir: string, attempt: string, { rerun, part }: PartId): string {
-  return join(dir, STAGING, `${attempt}.${rerun}.${part}.arrow`);
+  return join(dir, STAGING, `${attempt}.${rerun}.${part}.part`);
 }
 
 export function unwritable(dir: string, cause: unknown): StepwellError {
@@ -44,7 +44,7 @@ export function unwritable(dir: string, cause: unknown): StepwellError {
 /** By rerun, and then by part. */
 export async function stagedParts(dir: string, attempt: string): Promise<(PartId & { path: string })[]> {
   const parts = (await readdir(join(dir, STAGING))).flatMap((name) => {
-    const [, owner, rerun, part] = /^(.+)\.(\d+)\.(\d+)\.arrow$/.exec(name) ?? [];
+    const [, owner, rerun, part] = /^(.+)\.(\d+)\.(\d+)\.part$/.exec(name) ?? [];
     return owner === attempt ? [{ rerun: Number(rerun), part: Number(part), path: join(dir, STAGING, name) }] : [];
   });
   return parts.sort((a, b) => a.rerun - b.rerun || a.part - b.part);

@@ -15,7 +15,7 @@ import {
 import { VERSION } from '../core/version.js';
 import { isResultFile } from '../runs/layout.js';
 import { MANIFEST_FILE, readManifest } from '../runs/manifest.js';
-import { jsonLinesOf, readBlocks } from '../runs/read.js';
+import { jsonLinesOf, readFilledBlocks } from '../runs/read.js';
 import { newJobId } from './job-id.js';
 import { BINARY, type App, type RouteContext } from './route-context.js';
 
@@ -79,7 +79,7 @@ export function jobRoutes(app: App, { scheduler, data }: RouteContext): void {
   const episodes = { summary: 'The episodes so far as JSON lines, by policy and then by episode', params };
   app.get('/jobs/:id/episodes', { schema: episodes }, async (request, reply) => {
     const dir = data.existingRunDir(request.params.id);
-    const blocks = Readable.from(readBlocks(dir, (await readManifest(dir)).policies), { highWaterMark: 1 });
+    const blocks = Readable.from(readFilledBlocks(dir, (await readManifest(dir)).policies), { highWaterMark: 1 });
     const toLines = (shard: Parameters<typeof jsonLinesOf>): Iterable<string> => jsonLinesOf(...shard);
     return reply.type('application/jsonl').send(blocks.flatMap(toLines));
   });

@@ -3,6 +3,9 @@ import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
+import { Command } from 'commander';
+import { readJobFile, readSimulationFile } from '../../dist/cli/job-file.js';
+import { addJobFlags, jobOf } from '../../dist/cli/job-flags.js';
 import { didYouMean } from '../../dist/core/suggest.js';
 import { readBundle } from '../../dist/policy/bundle.js';
 import { assertRefused, CARTPOLE_POLICY, folder, runJob, stepwell } from '../support/cli.js';
@@ -63,4 +66,65 @@ test('a sidecar under the wrong name is refused, but a job file of that name is 
     await assert.rejects(beside(name, '{"observation": {"divide": 2}}'), /Rename it to .*best\.onnx\.yaml/);
   }
   assert.equal((await beside('best.yaml', 'env: CartPole-v1')).sidecar, '{}');
+});
+
+test("a quoted number is a number for every setting that takes one, and an environment's stays text", async () => {
+  const numbers = { episodes: 2, seed: 0, maxSteps: 1000, numEnvs: 4, envsPerHost: 1, priority: -5, slowMs: 2.5 };
+  const spaces = "{ type: box, shape: ['2'], low: '-1', high: ['1', inf] }, actionSpace: { type: discrete, n: '3' }";
+  const cwd = folder({
+    'job.yaml': `${Object.entries({ ...numbers, maxSteps: ' 1_000' })
+      .map(([key, value]) => `${key}: "${value}"`)
+      .join('\n')}
+envArgs: { size: "12", levels: &both ["3", 4] }
+resetOptions: { level: '1' }
+seeds: *both
+record: "true"
+side: "7"
+opponents: { "1": [{ policy: random, weight: "0.5" }] }`,
+    'listen.yaml': `{ policy: random, threads: "2", agents: { n: { observationSpace: ${spaces} } } }`,
+    'bad.yaml': 'episodes: "1,000"\nseed: "1.5"\nmaxSteps: ""\nstepTimeout: "30"',
+  });
+  assert.deepEqual(await readJobFile(join(cwd, 'job.yaml')), {
+    ...(await readJobFile(join(folder({ 'empty.yaml': '' }), 'empty.yaml'))),
+    ...{ ...numbers, seeds: [3, 4], record: true, side: '7', opponents: { 1: [{ policy: 'random', weight: 0.5 }] } },
+    ...{ envArgs: { size: '12', levels: ['3', 4] }, resetOptions: { level: '1' } },
+  });
+  const { threads, agents } = await readSimulationFile(join(cwd, 'listen.yaml'));
+  assert.deepEqual(
+    [threads, agents.n],
+    [
+      2,
+      {
+        observationSpace: { type: 'box', shape: [2], low: -1, high: [1, 'inf'] },
+        actionSpace: { type: 'discrete', n: 3 },
+      },
+    ],
+  );
+  await assert.rejects(
+    readJobFile(join(cwd, 'bad.yaml')),
+    /episodes: .*'1,000'.*\n.*seed: .*whole number.*\n.*maxSteps: .*\n.*stepTimeout: /,
+  );
+});
+
+test('a value that is given twice is refused unless both are the same, and a flag overrides the file', async () => {
+  const cwd = folder({
+    'job.yaml': 'env: CartPole-v1\npolicy: random\nepisodes: 1\nenvArgs: { size: 1, kept: 2 }',
+    'twice.yaml': 'envArgs:\n  size: 1\n  size: 2',
+    'twice.json': '{ "episodes": 1, "episodes": 2 }',
+  });
+  const jobFrom = (flags) => {
+    const command = addJobFlags(new Command().exitOverride().configureOutput({ writeErr: () => undefined }));
+    return jobOf(join(cwd, 'job.yaml'), command.parse(flags.split(' '), { from: 'user' }).opts());
+  };
+  const { job } = await jobFrom('--env-arg size=[3] --env-arg size=[3.0] --env-arg constructor=1 --seed 1 --seed 1');
+  assert.deepEqual([job.envArgs, job.seed], [{ size: [3], kept: 2, constructor: 1 }, 1]);
+  for (const flags of [
+    ...['--env-arg a=1 --env-arg b=1 --env-arg a=2', '--env-arg a=1 --env-arg=a="1"', '--env-arg a=None --env-arg a=0'],
+    ...['--reset-option a=x --reset-option a=y', '--env a --env b', '--seed 0 --seed 1', '--seeds 1,2 --seeds 3'],
+  ]) {
+    assert.throws(() => jobFrom(flags), /is given twice/, flags);
+  }
+  for (const name of ['twice.yaml', 'twice.json']) await assert.rejects(readJobFile(join(cwd, name)), /must be unique/);
+  const refused = await stepwell('check CartPole-v1 --env-arg size=3 --env-arg size=4');
+  assertRefused(refused, /size is given twice, as 3 and as 4\. Keep one\./);
 });

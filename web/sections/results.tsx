@@ -83,7 +83,7 @@ function columnsOf(rows: Row[]): Column<Row>[] {
     { head: '', kind: 'plot', cell: spread },
     { head: 'max', kind: 'text', cell: ({ returns }) => figure(returns?.max) },
     { head: 'mean length', cell: ({ meanLength }) => figure(meanLength) },
-    ...metricColumnsOf(rows).map((metric) => ({ head: metric.name, cell: (row: Row) => figure(metric.of(row)) })),
+    ...metricColumnsOf(rows, { figure, range }),
   ];
 }
 

@@ -3,6 +3,7 @@ import { accessSync, constants } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { InputError } from '../../core/errors.js';
+import { expandHome } from '../../core/home-path.js';
 import type { EnvRequest } from '../contract.js';
 import { resolveEnvPath } from '../paths.js';
 
@@ -70,7 +71,7 @@ export function pythonFile(): string {
   const prefix = VIRTUAL_ENV || CONDA_PREFIX;
   const file = STEPWELL_PYTHON || (prefix ? join(prefix, 'bin', 'python') : 'python3');
   // The host starts in another folder than the one that a relative path was meant for.
-  return file.includes('/') ? resolve(file) : file;
+  return file.includes('/') ? resolve(expandHome(file)) : file;
 }
 
 function python(target: string[]): HostCommand {
