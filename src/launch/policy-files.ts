@@ -11,7 +11,7 @@ export async function expandPolicy(given: string): Promise<string[]> {
   // Folders that exist are no part of the pattern, as their names may hold brackets.
   let cwd = resolve(given);
   while (!existsSync(cwd)) cwd = dirname(cwd);
-  const found = await glob(isFolder ? '**/*.onnx' : relative(cwd, given), { cwd, absolute: true });
+  const found = await glob(isFolder ? '**/*' : relative(cwd, given), { cwd, absolute: true });
   // A glob such as ckpt/* also matches the weights and sidecars that belong to the models.
   const models = found.filter((path) => path.toLowerCase().endsWith('.onnx'));
   if (models.length === 0) throw new InputError(`${given} ${isFolder ? 'holds' : 'matches'} no .onnx file.`);

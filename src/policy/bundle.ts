@@ -19,6 +19,7 @@ import {
   weightsName,
   type ManifestFile,
 } from './manifest.js';
+import { aliasesOf, namedAfter } from './neighbours.js';
 import { decodeModel, externalFilesOf, type OnnxModel } from './onnx.js';
 
 export interface Bundle {
@@ -53,13 +54,18 @@ export async function readBundle(path: string): Promise<Bundle> {
   const bytes = await sizeOfFile(path, `The policy ${path}`, nearest || 'Give the path of an .onnx file, or `random`.');
   await refuseMistakes(path, `The policy ${path}`, MISTAKES);
   checkSize(`The policy ${path}, without external weights,`, bytes, MAX_GRAPH_BYTES);
-  const files = [{ name: GRAPH_FILE, bytes, path }, ...(await findWeights(path, await readGraph(path)))];
+  const aliases = await aliasesOf(path);
+  const files = [{ name: GRAPH_FILE, bytes, path }, ...(await findWeights(aliases, await readGraph(path)))];
   checkSize(`The policy ${path}`, totalBytes(files), MAX_BUNDLE_BYTES);
 
-  const contents = { ...(await readSidecar(path)), files };
+  const contents = { ...(await readSidecar(aliases)), files };
+  return { hash: await hashOf(chunksOf(contents)), ...contents };
+}
+
+async function hashOf(chunks: AsyncIterable<Buffer>): Promise<string> {
   const hash = createHash('sha256');
-  for await (const chunk of chunksOf(contents)) hash.update(chunk);
-  return { hash: hash.digest('hex'), ...contents };
+  for await (const chunk of chunks) hash.update(chunk);
+  return hash.digest('hex');
 }
 
 /** The stream that a `PolicyStore` takes; see manifest.ts. */
@@ -107,14 +113,15 @@ async function readGraph(path: string): Promise<OnnxModel> {
   }
 }
 
-async function findWeights(modelPath: string, model: OnnxModel): Promise<Bundle['files']> {
+async function findWeights(aliases: readonly string[], model: OnnxModel): Promise<Bundle['files']> {
   // Caches of models make both files links into one other folder.
-  const folders = [await realpath(dirname(modelPath)), dirname(await realpath(modelPath))];
+  const folders = await Promise.all(aliases.map((alias) => realpath(dirname(alias))));
   const files = new Map<string, Bundle['files'][number]>();
   for (const [location, leastBytes] of externalFilesOf(model)) {
     const name = weightsName(location);
-    const path = join(dirname(modelPath), name);
-    const what = `The file ${path}, which holds the weights of ${basename(modelPath)},`;
+    const places = aliases.map((alias) => join(dirname(alias), name));
+    const [path = places.at(-1)!, ...others] = places.filter(existsSync);
+    const what = `The file ${path}, which holds the weights of ${basename(aliases[0]!)},`;
     const bytes = await sizeOfFile(path, what, 'Copy it there, under that name, from where the model was exported.');
     const target = await realpath(path);
     if (!folders.some((folder) => target.startsWith(join(folder, sep)))) {
@@ -127,37 +134,50 @@ async function findWeights(modelPath: string, model: OnnxModel): Promise<Bundle[
           'Copy it again.',
       );
     }
+    for (const other of others) {
+      if ((await realpath(other)) === target) continue;
+      await sizeOfFile(other, other, 'Move it away.');
+      const [ours, theirs] = await Promise.all([path, other].map((file) => hashOf(createReadStream(file))));
+      if (ours !== theirs) throw disagreement(aliases, 'files of weights', path, other);
+    }
     files.set(name, { name, bytes, path });
   }
   return [...files.values()];
 }
 
-async function readSidecar(modelPath: string): Promise<Pick<Bundle, 'sidecar' | 'sidecarPath'>> {
-  const sidecarPath = `${modelPath}.yaml`;
-  if (!existsSync(sidecarPath)) {
-    // Running without a sidecar that was meant to be read would be silently wrong.
-    const misnamed = await findMisnamedSidecar(modelPath);
-    if (misnamed) throw new InputError(`${misnamed} looks like a sidecar. Rename it to ${sidecarPath}.`);
-    return { sidecar: '{}' };
+/** A model may have several, by several spellings or beside several links, so long as they all mean the same. */
+async function readSidecar(aliases: readonly string[]): Promise<Pick<Bundle, 'sidecar' | 'sidecarPath'>> {
+  const paths = await namedAfter(aliases, ['.yaml', '.yml']);
+  if (paths.length === 0) await refuseMisnamedSidecar(aliases);
+  const meanings: string[] = [];
+  for (const path of paths) {
+    const what = `The sidecar ${path}`;
+    const bytes = await sizeOfFile(path, what, 'It should be a YAML file.');
+    if (bytes === 0)
+      throw new InputError(`${what} is empty, as a failed write leaves a file. Write it again, or delete it.`);
+    checkSize(what, bytes, MAX_SIDECAR_BYTES);
+    meanings.push(sortedJson(await readSettings(path)));
+    if (meanings.at(-1) !== meanings[0]) throw disagreement(aliases, 'sidecars', paths[0]!, path);
   }
-  const what = `The sidecar ${sidecarPath}`;
-  const bytes = await sizeOfFile(sidecarPath, what, 'It should be a YAML file.');
-  if (bytes === 0)
-    throw new InputError(`${what} is empty, as a failed write leaves a file. Write it again, or delete it.`);
-  checkSize(what, bytes, MAX_SIDECAR_BYTES);
-  return { sidecar: sortedJson(await readSettings(sidecarPath)), sidecarPath };
+  return { sidecar: meanings[0] ?? '{}', sidecarPath: paths[0] };
 }
 
-async function findMisnamedSidecar(modelPath: string): Promise<string | undefined> {
-  const certain = ['.yml', '.yaml.txt'].map((ending) => modelPath + ending).find(existsSync);
-  if (certain) return certain;
-  // These could as well be a job file or a training configuration, so their contents decide.
-  const stem = modelPath.replace(/\.onnx$/i, '');
-  for (const path of [`${stem}.yaml`, `${stem}.yml`, `${modelPath}.json`].filter(existsSync)) {
-    const settings = await readSettings(path).catch(() => ({}));
-    if (Object.keys(settings).length > 0) return path;
+function disagreement(aliases: readonly string[], what: string, one: string, other: string): InputError {
+  const copy = aliases.length > 1 ? '\nIf both are to stay, replace the link with a copy of the model.' : '';
+  return new InputError(`The policy ${aliases[0]} has two ${what} that differ. Keep one:\n  ${one}\n  ${other}${copy}`);
+}
+
+/** Running without a sidecar that was meant to be read would be silently wrong. */
+async function refuseMisnamedSidecar(aliases: readonly string[]): Promise<void> {
+  for (const model of aliases) {
+    const misnamed = await namedAfter([model], ['.yaml.txt', '.yml.txt']);
+    // These could as well be a job file or a training configuration, so their contents decide.
+    const stem = model.replace(/\.onnx$/i, '');
+    for (const path of [...(await namedAfter([stem], ['.yaml', '.yml'])), ...(await namedAfter([model], ['.json']))]) {
+      if (Object.keys(await readSettings(path).catch(() => ({}))).length > 0) misnamed.push(path);
+    }
+    if (misnamed[0]) throw new InputError(`${misnamed[0]} looks like a sidecar. Rename it to ${model}.yaml.`);
   }
-  return undefined;
 }
 
 async function readSettings(path: string): Promise<object> {

@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { copyFileSync, mkdirSync, readdirSync, readFileSync, symlinkSync, truncateSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
@@ -8,6 +9,7 @@ import { test } from 'node:test';
 import { packBundle, readBundle } from '../../dist/policy/bundle.js';
 import { encodeManifest, GRAPH_FILE, SIDECAR_FILE } from '../../dist/policy/manifest.js';
 import { PolicyStore } from '../../dist/policy/store.js';
+import { withUploadedFiles } from '../../dist/scheduler/uploads.js';
 import { graph, mlp, modelBytes, node, value, writeModel } from '../support/onnx.js';
 import { folder, refusal } from './serve.js';
 
@@ -85,10 +87,82 @@ test("all of a sidecar's faults are reported together", async () => {
 
 test('a sidecar that is empty, or under a nearly right name, is not passed over', async () => {
   const path = write();
-  writeFileSync(`${path}.yml`, 'action: {scaling: rescale}');
+  writeFileSync(`${path}.yaml.TXT`, 'action: {scaling: rescale}');
   assert.match(await refusal(readBundle(path)), /Rename it to .*policy\.onnx\.yaml/);
   writeFileSync(`${path}.yaml`, '');
   assert.match(await refusal(readBundle(path)), /is empty/);
+});
+
+const [RESCALE, CLIP] = ['action: {scaling: rescale}', 'action: {scaling: clip}'];
+
+/** Reads a policy as the command does, and as the Python client and a scheduler do together. */
+async function readBothWays(paths) {
+  const script = `
+import json, sys
+from stepwell._files import files_of
+from stepwell.errors import InputError
+def sent(path):
+    try:
+        return {name: data.tobytes().hex() for name, data in files_of(path).items()}
+    except InputError as error:
+        return str(error)
+print(json.dumps([sent(path) for path in sys.argv[1:]]))`;
+  const options = { cwd: join(import.meta.dirname, '../../python'), encoding: 'utf8' };
+  const sent = JSON.parse(execFileSync(process.env.STEPWELL_PYTHON ?? 'python3', ['-c', script, ...paths], options));
+  const upload = async (files) => {
+    if (typeof files === 'string') return files;
+    const tensors = Object.entries(files).map(([name, hex]) => ({
+      name,
+      dtype: 'uint8',
+      data: Buffer.from(hex, 'hex'),
+    }));
+    return withUploadedFiles(tensors, ({ hash }) => hash);
+  };
+  const settled = (promise) =>
+    promise.catch(({ name, message }) => (assert.equal(name, 'InputError', message), message));
+  return Promise.all(paths.map((path, at) => Promise.all([hashOf(path), upload(sent[at])].map(settled))));
+}
+
+/** best.onnx leads to middle.onnx, and that through a linked folder and `..` to policy.onnx. `files` go beside them. */
+function linked(files) {
+  const target = write({ external: true });
+  const [link, middle] = [join(folder(), 'best.onnx'), join(folder(), 'middle.onnx')];
+  mkdirSync(join(dirname(target), 'inner'));
+  symlinkSync(join(dirname(target), 'inner'), join(dirname(middle), 'shortcut'));
+  symlinkSync('shortcut/../policy.onnx', middle);
+  symlinkSync(middle, link);
+  const folders = { b: link, m: middle, p: target };
+  for (const [name, text] of Object.entries(files))
+    writeFileSync(join(dirname(folders[name[0].toLowerCase()]), name), text);
+  return link;
+}
+
+test('a sidecar and weights are found along a chain of links, and a sidecar in any letter case', async () => {
+  const expected = await hashOf(write({ external: true, sidecar: RESCALE }));
+  const cases = [
+    ...['policy.onnx.yaml', 'middle.onnx.yaml', 'best.onnx.yaml'].map((name) => ({ [name]: RESCALE })),
+    ...['policy.onnx.YAML', 'policy.onnx.yml', 'best.onnx.Yml', 'Policy.ONNX.yaml'].map((name) => ({
+      [name]: RESCALE,
+    })),
+    { 'best.onnx.yaml': RESCALE, 'policy.onnx.yml': RESCALE },
+    { 'policy.onnx.yaml': RESCALE, 'Policy.onnx': 'another model', 'Policy.onnx.yaml': CLIP },
+  ];
+  for (const [at, hashes] of (await readBothWays(cases.map(linked))).entries())
+    assert.deepEqual(hashes, [expected, expected], JSON.stringify(cases[at]));
+});
+
+test('sidecars or weights that differ are refused, and so is a misnamed sidecar beside the target', async () => {
+  const cases = [
+    [{ 'best.onnx.yaml': CLIP, 'policy.onnx.yaml': RESCALE }, /differ.*best\.onnx\.yaml\n.*policy\.onnx\.yaml/s],
+    [{ 'policy.onnx.yaml': CLIP, 'policy.onnx.yml': RESCALE }, /differ.*onnx\.yaml\n.*onnx\.yml/s],
+    [{ 'policy.YAML': RESCALE }, /looks like a sidecar/],
+    [{ 'policy.onnx.yml.txt': RESCALE }, /looks like a sidecar/],
+  ];
+  const stale = linked({});
+  writeFileSync(join(dirname(stale), 'policy.onnx.data'), Buffer.alloc(232));
+  const results = await readBothWays([...cases.map(([files]) => linked(files)), stale]);
+  for (const [at, messages] of results.entries())
+    for (const message of messages) assert.match(message, cases[at]?.[1] ?? /differ.*onnx\.data\n.*onnx\.data/s);
 });
 
 test('files that are not models are named for what they are', async () => {
