@@ -8,6 +8,7 @@ import { endingOf, evidentRoles, recurrentOutputs, scalesPixels, scoresBehind, w
 import { GraphIndex } from './graph-index.js';
 import { looksLikeMask, looksLikeMemory, roleByName, stateStemOf } from './names.js';
 import type { OnnxModel } from './onnx.js';
+import { mayLoseRows } from './rows.js';
 import type { InputSettings, Sidecar } from './sidecar.js';
 
 /** @throws InputError when the sidecar speaks of what the model does not have. */
@@ -25,7 +26,7 @@ export function describe(
   }
   const evident = evidentRoles(
     index,
-    edges.outputs.map(({ served }) => sizeOf(served.shape)),
+    edges.outputs.map(({ served }) => Math.abs(sizeOf(served.shape))),
   );
   const factsOf = (values: readonly string[]): Pick<OutputDescription, 'random' | 'constant'> => ({
     random: values.some((name) => index.random.has(name)),
@@ -44,7 +45,8 @@ export function describe(
   for (const { name: output, shape } of [...outputs]) {
     const scores = scoresBehind(index, widths, output);
     // Otherwise the scores have more axes than rows and options.
-    if (scores?.choices.length !== sizeOf(shape)) continue;
+    if (!scores || (scores.choices.length !== sizeOf(shape) && !(shape[0] === -1 && mayLoseRows(index, output))))
+      continue;
     const { values, size, choices, ending } = scores;
     const served = { name: `${output}.scores`, dtype: 'float32' as const, shape: [size] };
     edges.outputs.push({ served, dtype: 'float32', axes: undefined, rowAxis: 0, parts: values });

@@ -2,9 +2,9 @@
 import { InputError } from '../core/errors.js';
 import { DTYPES, type DType, type TensorSpec } from '../core/tensors.js';
 import { GraphEditor } from './graph-editor.js';
-import { axesOf, GraphIndex, inputsOf, type Axis } from './graph-index.js';
+import { axesOf, emptyAxisOf, GraphIndex, inputsOf, isEmpty, type Axis } from './graph-index.js';
 import { dtypeOfElement, ELEMENT_TYPES, type Graph, type Value } from './onnx.js';
-import { wantedRowAxes, widen } from './rows.js';
+import { mayLoseRows, wantedRowAxes, widen } from './rows.js';
 
 /** An input or output as it is served, and as the graph has it. */
 export interface Edge {
@@ -22,6 +22,8 @@ export interface Edge {
 export interface Edges {
   inputs: Edge[];
   outputs: Edge[];
+  /** Inputs with no values in them. They are not served: the graph makes them for itself. */
+  empty: Edge[];
   /** The length of the row axis, where it is not free. */
   fixedRows: number;
 }
@@ -60,10 +62,9 @@ export function findEdges(index: GraphIndex, widths: ReadonlyMap<string, number>
     const found = isFree(rows) ? [axes.indexOf(rows!), axes.findIndex(isFree)] : [];
     return found.find((axis) => axis >= 0) ?? axes.findIndex(mayBeRows);
   };
-  const edgeOf = (value: Value, hint?: number): Edge => {
+  const edgeOf = (value: Value, hint?: number, axes = axesOf(value)): Edge => {
     const { name } = value;
     const dtype = dtypeOf(value);
-    const axes = axesOf(value);
     // A constant list, such as a Gaussian's spread, may be as long as the batch by chance.
     const shared = fixedRows > 1 && axes?.length === 1 && !index.fromInputs.has(name);
     const rowAxis = shared ? -1 : axes ? rowAxisOf(axes, hint) : 0;
@@ -76,13 +77,23 @@ export function findEdges(index: GraphIndex, widths: ReadonlyMap<string, number>
     first ??= edge;
     return edge;
   };
-  const inputs = inputsOf(index.graph).map((value) => edgeOf(value, wanted.get(value.name)));
+  const given = inputsOf(index.graph);
+  const inputs = given.filter((value) => !isEmpty(value)).map((value) => edgeOf(value, wanted.get(value.name)));
+  const empty = given
+    .filter(isEmpty)
+    .map((value) => edgeOf(value, wanted.get(value.name), axesOf(value)!.with(emptyAxisOf(value), 0)));
   // State comes out as it went in, which tells 2 rows from 2 layers.
-  const twinOf = (value: Value): Edge | undefined => inputs.find(({ axes }) => axes?.join() === axesOf(value)?.join());
-  const outputs = index.graph.output.map((value) => edgeOf(value, fixedRows > 1 ? twinOf(value)?.rowAxis : undefined));
-  // `Reshape` can work out only one length.
-  for (const { served } of outputs) if (served.shape.includes(-1)) served.shape = [-1];
-  return { inputs, outputs, fixedRows };
+  const twinOf = (axes: Edge['axes']): Edge | undefined => inputs.find((input) => input.axes?.join() === axes?.join());
+  const outputs = index.graph.output
+    .filter(({ name }) => !empty.some(({ served }) => served.name === index.originOf(name)))
+    .map((value) => edgeOf(value, fixedRows > 1 ? twinOf(axesOf(value))?.rowAxis : undefined));
+  for (const { served, axes } of outputs) {
+    // Traced on one row, `squeeze()` takes the row axis out, and the exporter gives its name to the axis after it.
+    const mislabelled = isFree(axes?.[0]) && mayLoseRows(index, served.name) && !(axes!.length > 1 && twinOf(axes));
+    // `Reshape` can work out only one length.
+    if (mislabelled || served.shape.includes(-1)) served.shape = [-1];
+  }
+  return { inputs, outputs, empty, fixedRows };
 }
 
 function dtypeOf({ name, type }: Value): DType {
@@ -94,7 +105,7 @@ function dtypeOf({ name, type }: Value): DType {
 }
 
 /** Changes `graph` in place, for one row or for any number. One row is repeated to fill a batch that is fixed above 1. */
-export function rewriteEdges(graph: Graph, { inputs, outputs, fixedRows }: Edges, rows: 'one' | 'many'): void {
+export function rewriteEdges(graph: Graph, { inputs, outputs, empty, fixedRows }: Edges, rows: 'one' | 'many'): void {
   const inner = (name: string): string => `${name}/stepwell`;
   const editor = new GraphEditor(graph, inputs[0]!.served.name);
   const original = new GraphIndex(graph);
@@ -108,6 +119,10 @@ export function rewriteEdges(graph: Graph, { inputs, outputs, fixedRows }: Edges
   const finish = (value: string, name: string): void =>
     void editor.pending.push({ opType: 'Identity', input: [value], output: [name], attribute: [] });
   for (const edge of inputs) finish(enter(editor, edge, rows, fixedRows), inner(edge.served.name));
+  for (const { served, dtype, axes = [], rowAxis } of empty) {
+    const lengths = axes.map((axis, at) => (at === rowAxis && rows === 'many' ? 'rows' : isFree(axis) ? 1 : +axis));
+    finish(editor.cast(editor.add('ConstantOfShape', [editor.shape(lengths)]), 'float32', dtype), served.name);
+  }
   graph.node = editor.pending.splice(0).concat(graph.node);
   for (const edge of outputs) {
     const { name } = edge.served;

@@ -137,3 +137,13 @@ export function axesOf({ type }: Value): Axis[] | undefined {
     Number(dimValue) > 0 ? Number(dimValue) : dimParam || '?',
   );
 }
+
+/** An input's axis of length 0, or -1. ML-Agents declares such a mask and memory for a policy that has neither. */
+export function emptyAxisOf({ type }: Value): number {
+  const dims = type?.tensorType?.shape?.dim ?? [];
+  const axis = dims.findIndex((dim) => Object.hasOwn(dim, 'dimValue') && Number(dim.dimValue) === 0);
+  // Old exporters write 0 for a batch axis that is free.
+  return axis === 0 && dims.length > 1 ? -1 : axis;
+}
+
+export const isEmpty = (input: Value): boolean => emptyAxisOf(input) >= 0;

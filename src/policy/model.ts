@@ -68,7 +68,7 @@ export async function readModel(dir: string): Promise<Model> {
     return { bytes: new Uint8Array(encodeModel(copy)), weightsDir: resolve(dir) };
   };
   return {
-    description: { ...description, unusedInputs },
+    description: { ...description, unusedInputs: [...unusedInputs, ...edges.empty.map(({ served }) => served.name)] },
     inputs: edges.inputs.map(({ served }) => served),
     outputs: edges.outputs.map(({ served }) => served),
     single: sourceFor('one'),

@@ -1,11 +1,12 @@
 /** Takes out of a graph what no action depends on. ONNX Runtime runs every node, whichever outputs it is asked for. */
-import { GraphIndex, inputsOf } from './graph-index.js';
+import { GraphIndex, inputsOf, isEmpty } from './graph-index.js';
 import { looksLikeState } from './names.js';
 import { graphsIn, subgraphsOf, type Graph } from './onnx.js';
 import type { Sidecar } from './sidecar.js';
 
 /** Takes out the inputs that affect nothing, such as the `state_ins` that only becomes `state_outs`, and names them. */
 export function dropUnusedInputs(graph: Graph, sidecar: Sidecar): string[] {
+  graph.input.sort((a, b) => Number(isEmpty(a)) - Number(isEmpty(b)));
   const index = new GraphIndex(graph);
   const isOutput = (name: string): boolean => graph.output.some((output) => output.name === name);
   const unused: string[] = [];

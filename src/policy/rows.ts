@@ -48,6 +48,17 @@ function axisBefore(index: GraphIndex, node: Node, position: number, after: numb
   }
 }
 
+/** Whether a value went through a `squeeze` that takes the row axis out when there is one row. */
+export function mayLoseRows(index: GraphIndex, name: string): boolean {
+  const squeezesRows = (node: Node | undefined): boolean => {
+    if (node?.opType !== 'Squeeze') return false;
+    const axes = index.listOf(node, 'axes');
+    return index.fromData.has(node.input[0]!) && (!axes?.length || axes.includes(0));
+  };
+  const beyondLayers = ({ opType }: Node): boolean => !/^(Gemm|MatMul|Conv|LSTM|GRU|RNN|Shape|ArgMax)$/.test(opType);
+  return [...index.ancestorsOf(name, beyondLayers)].some((value) => squeezesRows(index.producerOf(value)));
+}
+
 /** Why rows cannot share a pass, where the graph shows it. A test on sample rows could miss a branch seldom taken. */
 export function whyUnbatchable({ nodes, fromData }: GraphIndex): string | undefined {
   const onData = (name = ''): boolean => fromData.has(name);

@@ -35,6 +35,15 @@ class TwoInputs(nn.Module):
         return self.head(torch.cat([position, goal], 1))
 
 
+class Squeezed(nn.Module):
+    def __init__(self, *axis):
+        super().__init__()
+        self.head, self.axis = nn.Linear(5, 4), axis
+
+    def forward(self, obs):
+        return self.head(obs).squeeze(*self.axis)
+
+
 def mlp(width):
     return nn.Sequential(nn.Linear(5, width), nn.Tanh(), nn.Linear(width, 4))
 
@@ -52,7 +61,7 @@ def record(name, module, inputs=None, outputs=None, space=VECTOR, action_space=C
         result = module(*arguments(observation))
         head, *rest = result if isinstance(result, tuple) else [result]
         state[:] = rest[:states]
-        return head[0].argmax() if action_space is CHOICE else head[0].numpy().clip(TORQUE.low, TORQUE.high)
+        return head.argmax() if action_space is CHOICE else head[0].numpy().clip(TORQUE.low, TORQUE.high)
 
     env = Script(space, action_space)
     example = arguments(env.observations[0])
@@ -74,3 +83,6 @@ for suffix, dynamo in [("", False), ("-dynamo", True)]:
 record("torch-unnamed", mlp(8), dynamo=False)
 record("torch-unnamed-gru", Recurrent(nn.GRU), states=1, dynamo=False)
 record("torch-external-weights", mlp(64), dynamo=True, external_data=True)
+FREE_ROWS = {"dynamic_axes": {"obs": {0: "batch"}, "logits": {0: "batch"}}, "dynamo": False}
+record("torch-squeezed", Squeezed(), ["obs"], ["logits"], **FREE_ROWS)
+record("torch-squeezed-first", Squeezed(0), ["obs"], ["logits"], **FREE_ROWS)
