@@ -71,7 +71,7 @@ export const serverBeatSchema = z.object({
   leaving: z.boolean().optional(),
 });
 export const claimSchema = z.object({ workerId: name });
-export const refusalSchema = errorData;
+export const refusalSchema = errorData.extend({ endsJob: z.boolean().optional() });
 
 const timing = z.object({ name, startMs: z.number(), durationMs: z.number() });
 

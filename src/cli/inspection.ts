@@ -48,7 +48,12 @@ function summaryOf(inspection: Inspection): string {
   ].join('\n');
 }
 
-function fitText({ agents, observationSpace, actionSpace, inputs, actions, refused }: Fit, named: boolean): string {
+function fitText(
+  { agents, observationSpace, actionSpace, inputs, actions, masks, refused }: Fit,
+  named: boolean,
+): string {
   const heading = `Observing ${observationSpace} and acting in ${actionSpace}${named ? ` (${agents.join(', ')})` : ''}:`;
-  return [heading, ...(refused ? ['a job would be refused'] : [...inputs, ...actions])].join('\n  ');
+  return [heading, ...(refused ? ['a job would be refused'] : [...inputs, ...actions, ...(masks ? [masks] : [])])].join(
+    '\n  ',
+  );
 }

@@ -8,10 +8,15 @@ export class InputError extends StepwellError {
   override name = 'InputError';
 }
 
+/** Bad input that shows only once a job is under way. No other worker would do better, so the job ends with no result. */
+export class JobRefusal extends InputError {}
+
 /** An error as plain data, since errors lose their class between threads, processes and machines. */
 export interface ErrorData {
   kind: 'input' | 'known' | 'bug';
   message: string;
+  /** Set for a `JobRefusal`. */
+  endsJob?: boolean;
 }
 
 export function messageOf(error: unknown): string {
@@ -19,6 +24,7 @@ export function messageOf(error: unknown): string {
 }
 
 export function errorToData(error: unknown): ErrorData {
+  if (error instanceof JobRefusal) return { kind: 'input', message: error.message, endsJob: true };
   if (error instanceof StepwellError) {
     return { kind: error instanceof InputError ? 'input' : 'known', message: error.message };
   }

@@ -25,7 +25,7 @@ export interface ServedPolicy<D> {
   device: string;
   /** `free`: any rows share a pass. `padded`: the same, in sizes rounded up. `single`: a pass for each row. */
   batching: 'free' | 'padded' | 'single';
-  /** Whether a row's outputs are the same, bit for bit, in any batch. */
+  /** Whether a row's outputs are the same, bit for bit, in any batch, but for those that the graph draws at random. */
   reproducible: boolean;
   /** What a user should be told, such as why the policy is served a row at a time. */
   notes: string[];

@@ -35,16 +35,13 @@ export function planFor(model: Model, device: string, { batching, reason }: Verd
         '`observation: { batched: false }` in the sidecar, MODEL.onnx.yaml beside the model.',
     );
   }
-  const random = model.description.outputs.filter((output) => output.random).map(({ name }) => `"${name}"`);
   const notes = [];
   if (reason)
     notes.push(`The policy is served a row at a time, which is slower, because ${reason.replace(/\.$/, '')}.`);
-  if (random.length > 0)
-    notes.push(`The graph draws its own random numbers for ${random.join(', ')}, which no seed fixes.`);
   return {
     ...UNKNOWN_SPEED,
     batching: device === 'cpu' || batching === 'single' ? batching : 'padded',
-    reproducible: device === 'cpu' && random.length === 0,
+    reproducible: device === 'cpu',
     notes,
     threads: 1,
   };

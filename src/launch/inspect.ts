@@ -1,22 +1,24 @@
 /** Loads a policy as a job would, and reports how it was understood. */
 import { resolve } from 'node:path';
-import type { AgentSpec } from '../core/columns.js';
 import { Cursor } from '../core/cursor.js';
 import { InputError } from '../core/errors.js';
 import type { ServedPolicy } from '../core/inference.js';
 import { timeoutsOf, type Job, type Settings } from '../core/job.js';
 import { describeSpace } from '../core/spaces.js';
 import { byteLengthOf, type NumberArray, type TensorSpec } from '../core/tensors.js';
+import type { EnvSource } from '../envs/contract.js';
 import { openEnv } from '../envs/open.js';
 import { InferenceClient, ModelError } from '../inference/client.js';
 import { sampleRows } from '../inference/samples.js';
 import { bindPolicy } from '../policy/bind.js';
 import type { PolicyDescription } from '../policy/description.js';
-import { describeFeed, describeHead } from '../policy/wording.js';
+import { asUsed, likelyOutputs } from '../policy/randomness.js';
+import { describeFeed, describeHead, describeSideMasks } from '../policy/wording.js';
 import { Owner } from './owner.js';
 import { prepareJob } from './prepare.js';
 import { PrivateInference } from './private-inference.js';
 
+type Agents = Pick<EnvSource, 'agents' | 'multiAgent'>;
 type Served = ServedPolicy<PolicyDescription>;
 
 /** How the policy plays for the agents that share one pair of spaces. */
@@ -27,6 +29,8 @@ export interface Fit {
   /** What each input is fed, and how each field of the action is chosen, in words. */
   inputs: string[];
   actions: string[];
+  /** What becomes of a mask beside the observation. Missing where the action has no choices. */
+  masks?: string;
   /** Why a job would be refused. */
   refused?: string;
 }
@@ -59,7 +63,7 @@ export async function inspect(path: string, job: Partial<Job>): Promise<Inspecti
   const { settings, bundles } = await prepareJob({ env: 'none', ...job, policy: path, episodes: 1 });
   const [bundle] = bundles;
   if (!bundle) throw new InputError('`random` has no file to inspect. Give the path of an .onnx file.');
-  const agents = job.env === undefined ? [] : await agentsOf(settings);
+  const agents = job.env === undefined ? { agents: [], multiAgent: false } : await agentsOf(settings);
   const owner = new Owner();
   try {
     const inference = owner.own(new PrivateInference());
@@ -68,9 +72,10 @@ export async function inspect(path: string, job: Partial<Job>): Promise<Inspecti
     await inference.put(bundles);
     const client = owner.own(new InferenceClient({ token, servers: [inference.address] }));
     const served = await Promise.race([client.load(bundle.hash, settings.device), broken]);
-    const { hash, description, device, batching, reproducible, load } = served;
-    const { fits, inputs = description.inputs } = fitTo(agents, description, settings);
-    const notes = [...served.notes];
+    const { hash, description, device, batching, load } = served;
+    const { fits, inputs = description.inputs, outputs } = fitTo(agents, description, settings);
+    const used = asUsed(served, outputs.length > 0 ? outputs : likelyOutputs(description, settings.actions));
+    const notes = [...used.notes];
     const speeds = await Promise.race([measureSpeeds(client, served, inputs, notes), broken]);
     return {
       hash,
@@ -78,7 +83,7 @@ export async function inspect(path: string, job: Partial<Job>): Promise<Inspecti
       ...description,
       device,
       batching,
-      reproducible,
+      reproducible: used.reproducible,
       notes,
       load,
       fits,
@@ -89,21 +94,22 @@ export async function inspect(path: string, job: Partial<Job>): Promise<Inspecti
   }
 }
 
-async function agentsOf(settings: Settings): Promise<readonly AgentSpec[]> {
+async function agentsOf(settings: Settings): Promise<Agents> {
   const request = { env: settings.env, args: settings.envArgs, root: resolve('.'), confined: false };
   const source = await openEnv({ ...request, timeoutsMs: timeoutsOf(settings) }, new Cursor());
   await source.close();
-  return source.agents;
+  return source;
 }
 
-/** `inputs` are as the first agent that fits would send them. */
+/** `inputs` are as the first agent that fits would send them, and `outputs` are all that any agent reads. */
 function fitTo(
-  agents: readonly AgentSpec[],
+  { agents, multiAgent }: Agents,
   description: PolicyDescription,
   { actions }: Settings,
-): { fits: Fit[]; inputs?: readonly TensorSpec[] } {
+): { fits: Fit[]; inputs?: readonly TensorSpec[]; outputs: string[] } {
   const fits = new Map<string, Fit>();
   let inputs: readonly TensorSpec[] | undefined;
+  const outputs: string[] = [];
   for (const agent of agents) {
     const spaces = {
       observationSpace: describeSpace(agent.observationSpace),
@@ -111,10 +117,12 @@ function fitTo(
     };
     const fit: Fit = { agents: [], ...spaces, inputs: [], actions: [] };
     try {
-      const binding = bindPolicy(description, agent, actions);
+      const binding = bindPolicy(description, agent, actions, { game: multiAgent });
       fit.inputs = binding.feeds.map(describeFeed);
       fit.actions = binding.heads.map(describeHead);
+      if (binding.heads.some(({ kind }) => kind !== 'continuous')) fit.masks = describeSideMasks(binding.sideMasks);
       inputs ??= binding.inputs;
+      outputs.push(...binding.outputs);
     } catch (error) {
       if (!(error instanceof InputError)) throw error;
       fit.refused = error.message;
@@ -123,7 +131,7 @@ function fitTo(
     if (!fits.has(key)) fits.set(key, fit);
     fits.get(key)!.agents.push(agent.name);
   }
-  return { fits: [...fits.values()], inputs };
+  return { fits: [...fits.values()], inputs, outputs };
 }
 
 /** Adds to `notes` when the policy cannot be timed. */

@@ -1,6 +1,7 @@
 /** Fits a policy to an agent's spaces. Every rollout thread loads this, so it imports no library. */
 import type { ActionMode, Actor, Binding, Decisions, FailSlot } from '../core/actor.js';
 import type { AgentColumns, AgentSpec, Column, SlotList } from '../core/columns.js';
+import { JobRefusal } from '../core/errors.js';
 import { sizeOf, tensorOf, type NumberArray, type Tensor } from '../core/tensors.js';
 import type { PolicyDescription } from './description.js';
 import { chooserOf, type Chooser } from './distributions.js';
@@ -10,6 +11,7 @@ import { checkMask, Masks } from './masks.js';
 import { Noise } from './noise.js';
 import { constantPacker, maskPacker, observationPacker, StatePacker, type Packer } from './packers.js';
 import { isBox, statedRole } from './roles.js';
+import { sideMasksOf, undecidedMessage, type SideMasks } from './side-masks.js';
 
 export { bindRandom } from './random.js';
 
@@ -17,16 +19,31 @@ export interface PolicyBinding extends Binding {
   /** How the model was understood. */
   readonly feeds: readonly Feed[];
   readonly heads: readonly Head[];
+  readonly sideMasks: SideMasks;
+}
+
+export interface BindOptions {
+  /** Gives actors their `decisions`. */
+  record?: boolean;
+  /** The agent is one of a game of several. */
+  game?: boolean;
+  /** The policy's, for a refusal that comes in mid-episode. */
+  name?: string;
+  /** The job is not this policy's own, so such a refusal fails the episode and lets the job go on. */
+  guest?: boolean;
 }
 
 type PackerFactory = (agent: AgentColumns, fail: FailSlot, masks: Masks) => Packer;
 
-/** With `record`, actors have `decisions`. @throws InputError when the policy does not fit, or fits in several ways. */
+/**
+ * @throws InputError when the policy does not fit, or fits in several ways. Its actors throw a JobRefusal when they
+ * meet a mask of which the policy's file says nothing.
+ */
 export function bindPolicy(
   description: PolicyDescription,
   spec: AgentSpec,
   mode: ActionMode,
-  { record = false } = {},
+  { record = false, game = false, name, guest = false }: BindOptions = {},
 ): PolicyBinding {
   checkMask(spec);
   const feeds = planFeeds(description, spec);
@@ -37,12 +54,14 @@ export function bindPolicy(
   const readers = [...heads.map(({ span }) => span), ...spreads, ...feeds];
   const names = readers.flatMap((reader) => ('output' in reader ? reader.output : []));
   const outputs = [...new Set(value === undefined ? names : [...names, value])];
-  const plan = { feeds, packers, heads, outputs, value, record };
+  const sideMasks = sideMasksOf(description, feeds, heads, game);
+  const plan = { feeds, packers, heads, outputs, value, record, sideMasks, name, guest };
   return {
     inputs: feeds.map((feed) => feed.spec),
     outputs,
     feeds,
     heads,
+    sideMasks,
     convertsLayout: feeds.some((feed) => feed.kind === 'observation' && feed.layout.transpose !== undefined),
     createActor: (agent, agentIndex, fail) => new PolicyActor(plan, agent, agentIndex, fail),
   };
@@ -68,10 +87,9 @@ function packerFactoryOf(feed: Feed): PackerFactory {
   }
 }
 
-interface Plan extends Pick<PolicyBinding, 'feeds' | 'heads' | 'outputs'> {
+interface Plan extends Pick<PolicyBinding, 'feeds' | 'heads' | 'outputs' | 'sideMasks'>, BindOptions {
   packers: readonly PackerFactory[];
   value: string | undefined;
-  record: boolean;
 }
 
 class PolicyActor implements Actor {
@@ -83,10 +101,18 @@ class PolicyActor implements Actor {
   readonly #states: readonly { packer: StatePacker; output: number }[];
   readonly #choosers: readonly Chooser[];
   readonly #valueOutput: number;
+  /** Set while a mask beside the observation is to be refused. */
+  readonly #refuseMask: ((slot: number) => void) | undefined;
 
   constructor(plan: Plan, agent: AgentColumns, agentIndex: number, fail: FailSlot) {
     const { feeds, heads, outputs } = plan;
-    const masks = (this.#masks = new Masks(agent));
+    const masks = (this.#masks = new Masks(agent, plan.sideMasks === 'apply'));
+    const refuseMask = (slot: number): void => {
+      const message = (plan.name ? `Policy ${plan.name}: ` : '') + undecidedMessage();
+      if (!plan.guest) throw new JobRefusal(message);
+      fail(slot, message);
+    };
+    this.#refuseMask = plan.sideMasks === 'undecided' ? refuseMask : undefined;
     const noise = new Noise(agent.slots, agentIndex);
     this.#noise = heads.some(({ sample }) => sample) ? noise : undefined;
     this.#packers = plan.packers.map((create) => create(agent, fail, masks));
@@ -126,6 +152,7 @@ class PolicyActor implements Actor {
         for (let i = 0; i < count; i++) value[slots[i]!] = values[firstRow + i]!;
       }
     }
+    if (this.#refuseMask) this.#masks.narrowedBeside(list).forEach(this.#refuseMask);
     const mask = this.#masks.of(list);
     for (const chooser of this.#choosers) chooser.choose(list, outputs, firstRow, mask);
     for (const { packer, output } of this.#states) packer.keep(list, outputs[output]!.data as NumberArray, firstRow);

@@ -40,14 +40,18 @@ export class Masks {
   readonly #columns: readonly Column[];
   #joined: Uint8Array | undefined;
 
-  constructor(private readonly agent: AgentColumns) {
+  /** Without `beside`, only the observation's mask counts. */
+  constructor(
+    private readonly agent: AgentColumns,
+    private readonly beside = true,
+  ) {
     this.width = optionsOf(agent.action.map(({ field }) => field));
     this.#columns = this.width > 0 ? agent.observation.filter(({ field }) => isMaskField(field)) : [];
   }
 
   /** Valid for `slots`, and laid out by slot. Undefined when everything is legal. */
   of({ slots, count }: SlotList): NumberArray | undefined {
-    const beside = this.agent.mask;
+    const beside = this.beside ? this.agent.mask : undefined;
     if (this.#columns.length === 0) return beside;
     if (this.#columns.length === 1 && !beside) return this.#columns[0]!.data;
     const joined = (this.#joined ??= new Uint8Array(this.agent.slots * this.width));
@@ -60,5 +64,22 @@ export class Masks {
       }
     }
     return joined;
+  }
+
+  /** Those of the slots in which the mask beside the observation rules out an option that `of` allows. */
+  narrowedBeside(list: SlotList): number[] {
+    const { width, agent } = this;
+    const beside = agent.mask;
+    if (!beside) return [];
+    const own = this.of(list);
+    const found: number[] = [];
+    for (let i = 0; i < list.count; i++) {
+      const slot = list.slots[i]!;
+      const end = (slot + 1) * width;
+      let at = slot * width;
+      while (at < end && (beside[at] !== 0 || own?.[at] === 0)) at++;
+      if (at < end) found.push(slot);
+    }
+    return found;
   }
 }

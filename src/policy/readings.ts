@@ -11,10 +11,11 @@ export interface Reading {
 /** A refusal that prints the sidecar for each reading, ready to paste. */
 export function refusal(problem: string, readings: readonly Reading[]): InputError {
   const blocks = readings.map(({ when, sidecar }) => {
-    const sections = Object.entries(sidecar).flatMap(([section, entries]) => [
-      `${section}:`,
-      ...Object.entries(entries).map(([key, value]) => `  ${flow(key)}: ${flow(value)}`),
-    ]);
+    const sections = Object.entries(sidecar).flatMap(([section, entries]) =>
+      typeof entries === 'string'
+        ? `${section}: ${entries}`
+        : [`${section}:`, ...Object.entries(entries).map(([key, value]) => `  ${flow(key)}: ${flow(value)}`)],
+    );
     return [`# If ${when}:`, ...sections].map((line) => `    ${line}`).join('\n');
   });
   const fix = `Put ${readings.length > 1 ? 'one of these' : 'this'} in the sidecar, MODEL.onnx.yaml beside the model:`;

@@ -3,6 +3,7 @@ import type { InputDescription, OutputDescription } from './description.js';
 import type { Feed, ObservationFeed } from './feeds.js';
 import type { Head } from './heads.js';
 import { statedRole } from './roles.js';
+import type { SideMasks } from './side-masks.js';
 
 const ENDINGS = {
   tanh: 'Tanh',
@@ -69,6 +70,15 @@ function describeObservation({ layout, settings }: ObservationFeed): string {
     layout.transpose && `transposed [${layout.transpose.join(', ')}]`,
     divide !== 1 && `divided by ${divide}`,
   ]);
+}
+
+export function describeSideMasks(use: SideMasks): string {
+  const fates = {
+    apply: 'is applied',
+    ignore: 'is ignored',
+    undecided: 'gets the job refused, until the sidecar has `masks: apply` or `masks: ignore`',
+  };
+  return `a mask beside the observation, if there is one, ${fates[use]}`;
 }
 
 export function describeHead(head: Head): string {

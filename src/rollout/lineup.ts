@@ -3,8 +3,9 @@ import type { Inference, ServedPolicy } from '../core/inference.js';
 import type { ModelRef, PolicyRef, Settings } from '../core/job.js';
 import { uniformOf } from '../core/seeds.js';
 import type { EnvSource } from '../envs/contract.js';
-import { bindPolicy, bindRandom } from '../policy/bind.js';
+import { bindPolicy, bindRandom, type BindOptions } from '../policy/bind.js';
 import type { PolicyDescription } from '../policy/model.js';
+import { asUsed } from '../policy/randomness.js';
 import type { Lineup, Player } from './cast.js';
 import { seatingOf, type Side } from './seats.js';
 
@@ -25,7 +26,8 @@ export interface LoadedLineup extends Lineup {
   models: LoadedModel[];
 }
 
-type LineupSettings = Pick<Settings, 'device' | 'actions' | 'opponents' | 'side'> & { record?: boolean };
+type LineupSettings = Pick<Settings, 'device' | 'actions' | 'opponents' | 'side'> &
+  Pick<BindOptions, 'record' | 'guest'>;
 
 export function randomLineup(source: EnvSource): Lineup {
   return { name: 'random', players: source.agents.map((agent) => ({ binding: bindRandom(agent) })) };
@@ -43,22 +45,24 @@ export async function loadLineup(
   settings: LineupSettings,
 ): Promise<LoadedLineup> {
   const { own, sides } = seatingOf(source, policy, settings);
-  const { actions, record } = settings;
+  const { actions, record, guest } = settings;
   const models: LoadedModel[] = [];
   const seat = async ({ name, hash }: ModelRef, agents: number[], opponent?: string): Promise<[number, Player][]> => {
     try {
       const startMs = performance.now();
       const served =
         hash === 'random' ? undefined : await inference.load(hash, models[0]?.served.device ?? settings.device);
-      if (served)
-        models.push({ name, served, startMs, durationMs: performance.now() - startMs, ...served.loadedAhead });
-      return agents.map((index) => {
+      const durationMs = performance.now() - startMs;
+      const seats = agents.map((index): [number, Player] => {
         const agent = source.agents[index]!;
         const binding = served
-          ? bindPolicy(served.description, agent, actions, { record })
+          ? bindPolicy(served.description, agent, actions, { record, guest, name, game: source.multiAgent })
           : bindRandom(agent, { record });
         return [index, { served, binding, opponent }];
       });
+      const outputs = seats.flatMap(([, { binding }]) => binding.outputs);
+      if (served) models.push({ name, served: asUsed(served, outputs), startMs, durationMs, ...served.loadedAhead });
+      return seats;
     } catch (error) {
       throw error instanceof InputError ? new InputError(`Policy ${name}: ${error.message}`) : error;
     }

@@ -171,6 +171,8 @@ export class Dispatch {
   /** A job goes on for as long as some worker can run it. */
   async refuse(taskId: string, error: ErrorData): Promise<void> {
     const entry = this.#held(taskId);
+    // A lease's connection may have closed, and its task been dropped, before this came.
+    if (error.endsJob) return this.end('rejected', errorFromData(error));
     // A worker that got as far as running a lease may run the next one.
     if (!entry || entry.attached) return this.job.stream?.explainLoss(error.message);
     const { workerId } = entry.holder!;

@@ -214,13 +214,15 @@ export class Job {
     }
     const state = ending === 'suspended' ? 'cancelled' : outcomeOf(ending, this.#manifest);
     let ended = { state, error: cause === undefined ? undefined : errorToData(cause) };
+    // A job that is refused before its first result leaves its folder free for the corrected one.
+    const began = this.#probe && (ending !== 'rejected' || this.#committed > 0);
     try {
-      if (this.#probe) {
+      if (began) {
         const status = ending === 'suspended' ? 'running' : ending === 'rejected' ? 'failed' : ending;
         ({ exported: this.exported } = await this.traces.finish(ended.error?.message));
         await this.folder.saveManifest({ ...this.#manifest, status, error: ended.error?.message });
       }
-      await (this.#probe || ending === 'suspended' ? this.folder.close() : this.folder.abandon());
+      await (began || ending === 'suspended' ? this.folder.close() : this.folder.abandon());
     } catch (error) {
       ended = { state: 'failed', error: errorToData(this.#writeError(error)) };
       await this.folder.close().catch(() => undefined);

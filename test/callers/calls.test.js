@@ -6,8 +6,10 @@ import { after, before, test } from 'node:test';
 import { promisify } from 'node:util';
 import { tableFromIPC } from '@uwdata/flechette';
 import { compare, submit } from '../../dist/index.js';
+import { identity } from '../policy/graphs.js';
 import { assertRefused, folder, jsonLines, ROOT, stepwell, until } from '../support/cli.js';
 import { Cluster, TOKEN } from '../support/cluster.js';
+import { writeModel } from '../support/onnx.js';
 import { AGENT, assertRefusal, call, get, open, play, scaling, seen, serve } from './support.js';
 
 let server;
@@ -288,4 +290,20 @@ test('episodes that have ended are written when the worker or the scheduler is s
       [100_001, 3],
     ],
   );
+});
+
+test("a lone agent's mask follows the policy's file, and a silent file ends the simulation", async () => {
+  const agents = { a: { observationSpace: AGENT.observationSpace, actionSpace: { type: 'discrete', n: 2 } } };
+  const body = { observations: { a: [5, 2] }, infos: { a: { action_mask: [0, 1] } } };
+  const openWith = (sidecar) =>
+    server.open({ agents, policy: writeModel(join(folder(), 'policy.onnx'), identity([2]), { sidecar }) });
+  for (const [masks, a] of Object.entries({ apply: 1, ignore: 0 })) {
+    const job = await openWith({ masks });
+    assert.deepEqual((await (await job.start()).step(0, body)).actions, { a });
+    await job.close();
+  }
+  const silent = await openWith();
+  assertRefusal(await (await silent.start()).step(0, body), 410, /masks: apply.*masks: ignore/s);
+  await until(async () => (await get(silent.url.replace('simulations', 'jobs'))).state === 'rejected', 'the refusal');
+  await assert.rejects(silent.close(), { name: 'InputError', message: /masks: apply/ });
 });

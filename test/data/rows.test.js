@@ -47,7 +47,7 @@ const writePolicy = (path) =>
         node('MatMul', ['obs', 'ten'], 'value'),
       ],
     },
-    { sidecar: { outputs: { move: 'logits', push: 'mean', value: 'value' }, action: { logStd: [0] } } },
+    { sidecar: { outputs: { move: 'logits', push: 'mean', value: 'value' }, action: { logStd: [0] }, masks: 'apply' } },
   );
 
 test('rows keep final observations, endings, and the action as it was sampled and as it was applied', async () => {

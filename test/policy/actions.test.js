@@ -187,7 +187,8 @@ test('a mask beside the observation, or in it, rules out even the top logit', as
   const logits = [1e9, 0, 0, 0];
   const mask = [0, 1, 0, 1];
   const masked = dict({ action_mask: box([4], { dtype: 'int8' }), observation: box([4]) });
-  const beside = await playing(identity([4]), discrete(4), sampling);
+  const applying = { sidecar: { masks: 'apply' } };
+  const beside = await playing(identity([4]), discrete(4), { ...sampling, ...applying });
   assert.deepEqual(new Set((await stepAll(beside, logits)).flat()), new Set([0]));
   beside.agent.mask = new Uint8Array(MANY * 4).map((_, at) => mask[at % 4]);
   const inside = await playerOf(await modelOf(identity([4])), masked, discrete(4), sampling);
@@ -199,7 +200,7 @@ test('a mask beside the observation, or in it, rules out even the top logit', as
     player.actor.decisions.logProbability.forEach((logProbability) => near(logProbability, -0.6931));
   }
   for (const parts of [identity([4]), argMaxOf(affine(4))]) {
-    const { step, failures, agent } = await playerOf(await modelOf(parts), masked, discrete(4), { slots: 2 });
+    const { step, failures, agent } = await playerOf(await modelOf(parts, applying), masked, discrete(4), { slots: 2 });
     assert.deepEqual((await step([...mask, ...logits], [0, 0, 0, 0, ...logits]))[0], [1]);
     assert.deepEqual([...failures], [[1, 'The action mask allows no action.']]);
     agent.mask = Uint8Array.of(1, 0, 1, 1, 1, 1, 1, 1);
@@ -217,7 +218,9 @@ test('a model that takes the mask is given it, and a ready action that breaks th
   const given = await playing(taking, discrete(2), { record: true, sidecar: { outputs: { output: 'logits' } } });
   given.agent.mask = Uint8Array.of(0, 1);
   assert.deepEqual([given.binding.feeds[1].kind, await given.step([5, 0])], ['mask', [[1]]]);
-  const { agent, step, failures } = await playing(argMaxOf(identity([2])), discrete(2));
+  const { agent, step, failures } = await playing(argMaxOf(identity([2])), discrete(2), {
+    sidecar: { masks: 'apply' },
+  });
   agent.mask = Uint8Array.of(0, 1);
   await step([5, 0]);
   assert.match(failures.get(0), /holds 0, which the action mask forbids/);

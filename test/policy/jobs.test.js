@@ -63,7 +63,7 @@ test('a mask and a start hold when sampling, and NaN or an empty mask fails one 
     reward: '({ 0: 1, 2: 100 })[action] ?? -1e6',
     length: '20',
   });
-  writeModel(join(cwd, 'root.onnx'), endingIn('Sqrt', identity([4])));
+  writeModel(join(cwd, 'root.onnx'), endingIn('Sqrt', identity([4])), { sidecar: 'masks: apply' });
   const args = '--env ./env.js --policy root.onnx --episodes 32 --actions sample';
   const { episodes, lines } = await runJob(`${args} --threads 2`, { cwd, code: 1 });
   const failed = episodes.filter(({ status }) => status === 'failed');
@@ -99,3 +99,46 @@ test('a policy with two readings is refused before the first episode', async () 
   const result = await stepwell('run --env ./env.js --policy sac.onnx --episodes 1', { cwd });
   assertRefused(result, /Policy sac: .*ends in Tanh.*scaling: rescale.*scaling: clip/s);
 });
+
+test('a random output costs a job its reproducibility only when the job reads it', async () => {
+  const cwd = scene({ observationSpace: box([1]), actionSpace: box([1]), observe: '[3]' });
+  const parts = identity([1], 'deterministic_actions');
+  parts.nodes.push(node('RandomNormalLike', ['obs'], 'actions'));
+  parts.outputs.unshift(value('actions', ['batch', 1]));
+  writeModel(join(cwd, 'both.onnx'), parts);
+  const job = '--env ./env.js --policy both.onnx --episodes 4';
+  const { summary: greedy } = await runJob(job, { cwd });
+  assert.deepEqual([greedy.policies[0].meanReturn, greedy.reproducible, greedy.notes], [3, true, []]);
+  const { summary: sampled } = await runJob(`${job} --actions sample`, { cwd });
+  assert.equal(sampled.reproducible, false);
+  assert.match(sampled.notes[0], /its own random numbers for "actions"/);
+});
+
+for (const inference of ['local', 'shared']) {
+  test(`squeezed outputs and inputs of width 0 act rightly in passes of every size, ${inference}`, async () => {
+    const observe = '[seed, 1, 0]';
+    const reward = 'action[0] + 100 * action[1]';
+    const cwd = scene({ observationSpace: box([3]), actionSpace: box([3]), observe, reward, length: 'seed + 1' });
+    const files = {
+      // As PyTorch declares it when it is told that the first axis is the batch.
+      mislabelled: endingIn('Squeeze', identity([3]), {}, value('action', ['batch'])),
+      rowless: endingIn('Squeeze', identity([3]), {}, value('action', [3])),
+    };
+    for (const batch of ['batch', 1]) {
+      files[`empty-${batch}`] = {
+        inputs: [value('action_masks', [batch, 0]), value('obs', [batch, 3]), value('recurrent_in', [batch, 1, 0])],
+        outputs: [value('action', [batch, 3]), value('recurrent_out', [batch, 1, 0])],
+        nodes: [
+          node('Flatten', ['recurrent_in'], 'memory'),
+          node('Concat', ['action_masks', 'obs', 'memory'], 'action', { axis: 1 }),
+          node('Cast', ['recurrent_in'], 'recurrent_out', { to: 1 }),
+        ],
+      };
+    }
+    for (const [name, parts] of Object.entries(files)) writeModel(join(cwd, `${name}.onnx`), parts);
+    const run = await runJob(`--env ./env.js --policy . --episodes 6 --num-envs 6 --inference ${inference}`, { cwd });
+    const expected = Array.from({ length: 6 }, (_, seed) => (seed + 100) * (seed + 1));
+    for (const name of Object.keys(files)) assert.deepEqual(returnsOf(run, name), expected, name);
+    assert.deepEqual(run.summary.notes, []);
+  });
+}

@@ -79,10 +79,10 @@ export const discrete = (n, start) => ({ type: 'discrete', n, start });
 
 /** An actor in `slots` slots, each at the start of the episode whose seed is its number. */
 export async function playerOf(model, observationSpace, actionSpace, options = {}) {
-  const { mode = 'greedy', slots = 1, record = false, agentIndex = 0 } = options;
+  const { mode = 'greedy', slots = 1, record = false, agentIndex = 0, game } = options;
   const spec = { name: 'agent', observationSpace, actionSpace };
   const binding = model
-    ? bindPolicy(JSON.parse(JSON.stringify(model.description)), spec, mode, { record })
+    ? bindPolicy(JSON.parse(JSON.stringify(model.description)), spec, mode, { record, game })
     : bindRandom(spec, { record });
   const forward = model && (await forwardOf(model.batched ?? model.single));
   const agent = new AgentColumns(spec, slots);

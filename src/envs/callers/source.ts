@@ -23,16 +23,16 @@ export function openCallers({ agents }: SimulationSettings): CallerSource {
 }
 
 export class CallerSource implements EnvSource {
-  readonly multiAgent: boolean;
   readonly hosted = false;
   /** None of a simulator's code is here. */
   readonly fingerprint = 'simulators';
   /** The episodes that have had their first call and wait for a slot, by number. */
   readonly waiting = new Map<number, CalledEpisode>();
 
-  constructor(readonly agents: readonly AgentSpec[]) {
-    this.multiAgent = agents.length > 1;
-  }
+  constructor(
+    readonly agents: readonly AgentSpec[],
+    readonly multiAgent = agents.length > 1,
+  ) {}
 
   create(state: GroupState): VectorEnv {
     return new CallerEnv(state, this.waiting);

@@ -171,10 +171,13 @@ export class Endpoint {
 
   async #admit(spec: LearnerSpec): Promise<Learning> {
     const { job, source, inference } = this.options;
-    const seated = new CallerSource(spec.seats.map((seat) => source.agents[seat]!));
+    const seated = new CallerSource(
+      spec.seats.map((seat) => source.agents[seat]!),
+      source.multiAgent,
+    );
     const stream = { ...spec, seats: undefined };
     assertCanStream(seated, FINDINGS.isolation, { ...job.settings, opponents: undefined, stream });
-    const how = { device: job.device, actions: spec.actions, record: true };
+    const how = { device: job.device, actions: spec.actions, record: true, guest: true };
     const { players } = await loadLineup(inference, seated, spec, how);
     return new Learning({
       ...{ spec, inference, players: [...players], multiAgent: source.multiAgent },
