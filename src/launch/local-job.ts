@@ -77,7 +77,7 @@ export async function playLocally(
     if (broken) scheduler.failJobs(broken);
     const summary = await resultOf(await follow(api, first, options), dir);
     // By the next turn of the event loop, the job's processes have been told to end.
-    options.onEnded?.(nextTurn().then(async () => (await import('../analysis/explain/explain.js')).explain(dir)));
+    options.onEnded?.(nextTurn().then(async () => (await import('../analysis/explain/explain.js')).explainEnded(dir)));
     return summary;
   });
 }

@@ -85,7 +85,7 @@ export class StepTimer {
 
   /** Waits for something outside a step. */
   async through(stage: Stage, pending: Promise<unknown>): Promise<void> {
-    const watch = Object.values(this.#stages).find(({ name }) => name === stage)!;
+    const watch = this.#meter.byName.get(stage)!;
     this.#meter.worked(this.#stages.loop, performance.now());
     this.#suspend(watch);
     await pending;
@@ -162,13 +162,14 @@ export class StepTimer {
     if (lineup.name !== this.#policy) recorder.notePolicy((this.#policy = lineup.name));
     this.#noteCall(this.#stages.sample, this.#stages.env, envMs, endMs);
     this.#tracing = recorder.tracing(endMs);
-    this.#lostSlot = this.#keepLoss('step', envMs, endMs);
+    const failed = state.findFailed();
+    this.#lostSlot = failed < 0 ? -1 : this.#keepLoss('step', envMs, endMs);
     this.#watchSharedStages();
     this.#watchEnvironments();
     if (recorder.wantsBaseline) {
       recorder.keep('baseline', this.#describe(running.slots[Math.floor(Math.random() * running.count)]!));
     }
-    for (let slot = -1; (slot = state.findFailed(slot + 1)) >= 0;) {
+    for (let slot = failed; slot >= 0; slot = state.findFailed(slot + 1)) {
       if (state.faults[slot]!.kind !== 'bystander') recorder.keep('failed', this.#describe(slot));
     }
     for (let index = 0; this.#tracing && index < running.count; index++) {
@@ -325,9 +326,11 @@ export class StepTimer {
     const { running } = this.group;
     const { env } = this.#stages;
     if (this.#lostSlot >= 0) [startMs[this.#lostSlot], endMs[this.#lostSlot]] = [this.#envMs, this.#endMs];
-    env.seeEach(running, startMs, endMs, (slot) => {
-      if (slot !== this.#lostSlot) this.#offerCall(env, startMs[slot]!, endMs[slot]!, 1, slot);
-    });
+    if (!env.seeEach(running, startMs, endMs)) return;
+    for (const slot of running.slots.subarray(0, running.count)) {
+      if (slot !== this.#lostSlot && env.wants(endMs[slot]! - startMs[slot]!, 0))
+        this.#offerCall(env, startMs[slot]!, endMs[slot]!, 1, slot);
+    }
   }
 
   #show(watch: StageWatch, startMs: number, endMs: number, size: number, slot: number): void {

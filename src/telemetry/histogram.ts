@@ -1,4 +1,5 @@
 /** Distributions in buckets of a float's exponent and top three fraction bits: eight to each doubling. */
+import type { SlotList } from '../core/columns.js';
 import type { Distribution, Ratio } from '../core/timings.js';
 
 const value = new Float32Array(1);
@@ -6,6 +7,11 @@ const bits = new Int32Array(value.buffer);
 const SHIFT = 20;
 /** Below this, clocks measure their own noise. */
 const LEAST = 2 ** -14;
+
+function bitsOf(amount: number): number {
+  value[0] = amount > LEAST ? amount : LEAST;
+  return bits[0]!;
+}
 
 function fromBits(pattern: number): number {
   bits[0] = pattern;
@@ -23,14 +29,27 @@ export class Histogram {
   #sumSinceLevel = 0;
 
   add(amount: number): void {
-    value[0] = amount > LEAST ? amount : LEAST;
-    const pattern = bits[0]!;
+    const pattern = bitsOf(amount);
     this.#counts[pattern >>> SHIFT]!++;
-    this.#bitsSum += pattern;
-    this.#sinceLevel++;
-    this.#sumSinceLevel += amount;
-    this.#sum += amount;
-    if (amount > this.#max) this.#max = amount;
+    this.#note(1, amount, pattern, amount);
+  }
+
+  /** Adds the listed slots' durations, and gives the longest. Summing in locals makes it several times quicker. */
+  addEach({ slots, count }: SlotList, startMs: Float64Array, endMs: Float64Array): number {
+    const counts = this.#counts;
+    let sum = 0;
+    let max = 0;
+    let bitsSum = 0;
+    for (let index = 0; index < count; index++) {
+      const amount = endMs[slots[index]!]! - startMs[slots[index]!]!;
+      const pattern = bitsOf(amount);
+      counts[pattern >>> SHIFT]!++;
+      bitsSum += pattern;
+      sum += amount;
+      if (amount > max) max = amount;
+    }
+    this.#note(count, sum, bitsSum, max);
+    return max;
   }
 
   /** The mean logarithm, and the mean, of what was added since the last call, if anything was. */
@@ -46,15 +65,21 @@ export class Histogram {
   /** What was added since the last call. */
   take(): Distribution {
     const taken: Distribution = { counts: {}, sum: this.#sum, max: this.#max };
-    value[0] = Math.max(this.#max, LEAST);
-    const last = bits[0]! >>> SHIFT;
-    value[0] = LEAST;
-    for (let bucket = bits[0]! >>> SHIFT; bucket <= last; bucket++) {
+    const last = bitsOf(this.#max) >>> SHIFT;
+    for (let bucket = bitsOf(LEAST) >>> SHIFT; bucket <= last; bucket++) {
       if (this.#counts[bucket]! > 0) taken.counts[bucket] = this.#counts[bucket]!;
       this.#counts[bucket] = 0;
     }
     this.#sum = this.#max = 0;
     return taken;
+  }
+
+  #note(count: number, sum: number, bitsSum: number, max: number): void {
+    this.#bitsSum += bitsSum;
+    this.#sinceLevel += count;
+    this.#sumSinceLevel += sum;
+    this.#sum += sum;
+    if (max > this.#max) this.#max = max;
   }
 }
 

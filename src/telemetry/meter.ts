@@ -27,6 +27,7 @@ export type Watches = Readonly<Record<keyof typeof STAGE, StageWatch>>;
 
 export class Meter {
   readonly stages: Watches;
+  readonly byName: ReadonlyMap<string, StageWatch>;
   readonly parts = new Map<string, StageWatch>();
   readonly batchRows = new Histogram();
   readonly runQueue = new RunQueue();
@@ -54,11 +55,12 @@ export class Meter {
   constructor(slowMs: number) {
     const entries = Object.entries(STAGE).map(([key, stage]) => [key, new StageWatch(stage, slowMs)]);
     this.stages = Object.fromEntries(entries) as Watches;
+    this.byName = new Map(Object.values(this.stages).map((watch) => [watch.name, watch]));
     this.#lastWait = this.stages.idle;
   }
 
   get watches(): StageWatch[] {
-    return [...Object.values(this.stages), ...this.parts.values()];
+    return [...this.byName.values(), ...this.parts.values()];
   }
 
   /** The thread has worked on `stage` since the last mark. */

@@ -1,8 +1,10 @@
 /** How long a thread was ready to run but had no core, as Linux counts it. Elsewhere it reads as zero. */
 import { closeSync, openSync, readSync } from 'node:fs';
 
-/** A reading costs about 4 µs, so this often is a fifth of a percent. */
-const READ_EVERY_MS = 2;
+/** A reading costs up to 10 µs when the caches are cold, so a thread that seldom waits for a core takes fewer. */
+const READ_EVERY_MS = { least: 2, most: 20 };
+/** The delay that may be expected between two readings, and so the error in that of a stall. */
+const DELAY_BETWEEN_MS = 0.25;
 const HISTORY = 1024;
 
 const [SPACE, ZERO] = [32, 48];
@@ -24,6 +26,8 @@ export class RunQueue {
   delayMs = 0;
   #file: number | undefined;
   #readMs = -Infinity;
+  #askedMs = -Infinity;
+  #dueMs = -Infinity;
   #readings = 0;
   readonly #timesMs = new Float64Array(HISTORY);
   readonly #delaysMs = new Float64Array(HISTORY);
@@ -38,21 +42,25 @@ export class RunQueue {
     this.sample(performance.now());
   }
 
-  /** Takes a reading, unless the last is recent. Called at each stage's end, it brackets every stall closely. */
+  /** Call it at each stage's end. It takes a reading if one is due, or if the stage was long enough to be a stall. */
   sample(nowMs: number): void {
-    if (nowMs - this.#readMs >= READ_EVERY_MS) this.read(nowMs);
+    if (nowMs >= this.#dueMs || nowMs - this.#askedMs >= READ_EVERY_MS.least) this.read(nowMs);
+    this.#askedMs = nowMs;
   }
 
   read(nowMs: number): void {
-    this.#readMs = nowMs;
     if (this.#file === undefined) return;
     try {
       readSync(this.#file, text, 0, text.length, 0);
     } catch {
       return this.close();
     }
+    const delayMs = field(1) / 1e6;
+    const calmMs = ((nowMs - this.#readMs) * DELAY_BETWEEN_MS) / (delayMs - this.delayMs) || 0;
+    this.#dueMs = nowMs + Math.max(READ_EVERY_MS.least, Math.min(READ_EVERY_MS.most, calmMs));
+    this.#askedMs = this.#readMs = nowMs;
     this.ranMs = field(0) / 1e6;
-    this.delayMs = field(1) / 1e6;
+    this.delayMs = delayMs;
     const at = this.#readings++ % HISTORY;
     this.#timesMs[at] = nowMs;
     this.#delaysMs[at] = this.delayMs;

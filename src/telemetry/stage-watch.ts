@@ -60,14 +60,10 @@ export class StageWatch {
     return ms > this.#floorMs;
   }
 
-  /** Counts the listed slots' calls, and passes on those that should be offered. */
-  seeEach({ slots, count }: SlotList, startMs: Float64Array, endMs: Float64Array, offer: (slot: number) => void): void {
-    for (let index = 0; index < count; index++) {
-      const ms = endMs[slots[index]!]! - startMs[slots[index]!]!;
-      this.histogram.add(ms);
-      if (ms > this.#floorMs) offer(slots[index]!);
-    }
-    this.#sizes += count;
+  /** Counts the listed slots' calls. True when any should be offered. */
+  seeEach(list: SlotList, startMs: Float64Array, endMs: Float64Array): boolean {
+    this.#sizes += list.count;
+    return this.histogram.addEach(list, startMs, endMs) > this.#floorMs;
   }
 
   /** Whether `offer` would hold on to such a call, which is asked first since describing one costs far more. */

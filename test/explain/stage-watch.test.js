@@ -18,3 +18,14 @@ test('asking before describing finds the same slow calls, and describes few', ()
   assert.equal(asked.slow.length, 24);
   assert.ok(asked.described < unasked.described / 5, `${asked.described} were described`);
 });
+
+test("a group's calls count the same together as one at a time", () => {
+  const [startMs, endMs] = [Float64Array.of(1, 2, 3, 4, 5), Float64Array.of(1, 99, 3.25, 4.5, 9)];
+  const slots = Int32Array.of(0, 2, 3, 4);
+  const [together, apart] = [0, 1].map(() => new StageWatch('env.step', Infinity));
+  assert.equal(together.seeEach({ slots, count: 3 }, startMs, endMs), false);
+  assert.equal(together.seeEach({ slots, count: 4 }, startMs, endMs), true);
+  for (const ms of [0, 0.25, 0.5, 0, 0.25, 0.5, 4]) apart.see(ms, 1);
+  assert.deepEqual(together.histogram.takeLevel(), apart.histogram.takeLevel());
+  assert.deepEqual(together.drain(), apart.drain());
+});

@@ -30,10 +30,19 @@ export interface ExplainOptions {
  *
  * @throws InputError when `dir` is not a run folder.
  */
-export async function explain(dir: string, { jaeger }: ExplainOptions = {}): Promise<Explanation> {
+export function explain(dir: string, { jaeger }: ExplainOptions = {}): Promise<Explanation> {
+  return explainRun(dir, jaeger, false);
+}
+
+/** The same for a run that this process has just ended. */
+export function explainEnded(dir: string): Promise<Explanation> {
+  return explainRun(dir, undefined, true);
+}
+
+async function explainRun(dir: string, jaeger: string | undefined, justWritten: boolean): Promise<Explanation> {
   const linkTo = jaegerLinker(jaeger);
   const manifest = await readManifest(dir);
-  const run = await readTimings(dir, manifest.cluster === undefined);
+  const run = await readTimings(dir, manifest.cluster === undefined, justWritten);
   const { total } = run;
   const unjudged = await whyUnjudged(dir, manifest, run);
   const stages = Object.entries(total?.wallMs ?? {}).sort(([, a], [, b]) => b - a);

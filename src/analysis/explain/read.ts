@@ -15,13 +15,16 @@ export interface RunTimings extends Timings {
   total: Point | undefined;
 }
 
-/** The starts of a job follow each other, without the pauses between them. */
-export async function readTimings(dir: string, local: boolean): Promise<RunTimings> {
+/**
+ * The starts of a job follow each other, without the pauses between them. If this process has `justWritten` the last,
+ * that one is not checked, which would take as long as all the rest of an explanation.
+ */
+export async function readTimings(dir: string, local: boolean, justWritten: boolean): Promise<RunTimings> {
   const lists = { series: [], workers: [], slowest: [], loads: [] };
   const run: RunTimings = { format: TIMINGS_FORMAT, ...emptyTotals(), ...lists, endMs: 0, total: undefined };
   const paths = (await listFiles(dir, TIMINGS)).filter((path) => /\/start-\d+\.json$/.test(path));
   for (const path of paths.sort((a, b) => a.length - b.length)) {
-    const start = await readStart(join(dir, path));
+    const start = await readStart(join(dir, path), justWritten && path === paths.at(-1));
     if (start.workers.length === 0) continue;
     const offsetMs = run.endMs;
     const later = (point: Point): Point => ({
@@ -45,9 +48,10 @@ export async function readTimings(dir: string, local: boolean): Promise<RunTimin
   return run;
 }
 
-async function readStart(path: string): Promise<Timings> {
+async function readStart(path: string, trusted: boolean): Promise<Timings> {
   try {
-    return validate(timingsSchema, JSON.parse(await readFile(path, 'utf8')), 'it');
+    const start: unknown = JSON.parse(await readFile(path, 'utf8'));
+    return trusted ? (start as Timings) : validate(timingsSchema, start, 'it');
   } catch (error) {
     const why = messageOf(error).slice(0, 200);
     throw new InputError(`${path} is damaged, or from another version of Stepwell (${why}). Delete it to go without.`);
