@@ -9,6 +9,8 @@ export const PAD_ROWS = 16;
 /** cuDNN plans anew whenever the size changes, so a GPU's passes shrink only after this many that were too large. */
 const PASSES_BEFORE_SHRINKING = 32;
 
+const padded = (count: number): number => Math.ceil(count / PAD_ROWS) * PAD_ROWS;
+
 /** Puts any number of rows through a session, in passes of the sizes that a plan allows. */
 export class Passes {
   /** What has changed since it was last emptied. */
@@ -33,7 +35,7 @@ export class Passes {
     const { inputTypes } = this.session;
     const typed = pieces[0]!.tensors.every(({ name, dtype }) => dtype === inputTypes.get(name));
     for (let left = countRows(pieces); left > 0;) {
-      const count = Math.min(left, this.#passRows);
+      const count = this.#countFor(left);
       const size = this.#sizeFor(count);
       const inputs = (typed && size === count && reader.view(count)) || this.#gather(reader, pieces[0]!, count, size);
       let result: Rows;
@@ -50,9 +52,17 @@ export class Passes {
     return results;
   }
 
+  /** On the CPU the passes are of about one size, since a small last one would read all the weights for a few rows. */
+  #countFor(left: number): number {
+    if (left <= this.#passRows) return left;
+    // The odd sizes of a trial must stay as they are.
+    if (this.session.device !== 'cpu' || this.#passRows % PAD_ROWS !== 0) return this.#passRows;
+    return padded(left / Math.ceil(left / this.#passRows));
+  }
+
   #sizeFor(count: number): number {
     if (this.batching !== 'padded') return count;
-    if (this.session.device === 'cpu') return Math.ceil(count / PAD_ROWS) * PAD_ROWS;
+    if (this.session.device === 'cpu') return padded(count);
     const size = Math.max(PAD_ROWS, 2 ** Math.ceil(Math.log2(count)));
     this.#oversized = size < this.#gpuRows ? this.#oversized + 1 : 0;
     const keep = this.#oversized > 0 && this.#oversized < PASSES_BEFORE_SHRINKING && size * 4 >= this.#gpuRows;
@@ -63,7 +73,8 @@ export class Passes {
   #gather(reader: RowReader, like: Rows, count: number, size: number): Rows {
     if (!this.#staging || this.#staging.count < size) {
       const tensors = like.tensors.map((tensor) => ({ ...tensor, dtype: this.session.inputTypes.get(tensor.name)! }));
-      this.#staging = emptyRows({ ...like, tensors }, size);
+      // Batches grow a few rows at a time, and new memory costs several times the copy into it.
+      this.#staging = emptyRows({ ...like, tensors }, 2 ** Math.ceil(Math.log2(size)));
     }
     const inputs = reader.copyTo(sliceRows(this.#staging, 0, size), count);
     // Padding repeats real rows: zeros, or what an earlier batch left, might be rows that the model fails on.

@@ -10,7 +10,7 @@ import type { Session } from './session.js';
  * network gains from more, until the fixed cost of a pass is small beside this.
  */
 const CPU_ROWS = 256;
-const CPU_PASS_MS = 0.25;
+const CPU_PASS_MS = 0.5;
 const MOST_ROWS = 4096;
 const MOST_PASS_BYTES = 2 ** 27;
 /** A GPU's passes are warmed up, and allowed to grow, until one takes this long. */
