@@ -163,13 +163,31 @@ async function bare(copies, task) {
   return { rate: results.reduce((sum, { rate }) => sum + rate, 0) };
 }
 
+function bundled(env) {
+  const game = join(scratch, 'game.mjs');
+  buildSync({ entryPoints: [env], bundle: true, format: 'esm', outfile: game });
+  return game;
+}
+
+/** The job's own episodes in game-loop.js. Its time is that of the last copy to end. */
+export function gameLoop(candidates) {
+  return {
+    ...{ id: 'loop', name: 'A plain loop in Node', work: 'episodes', candidates },
+    async measure({ env, envArgs: args = {}, model, episodes }, settings) {
+      const task = { game: bundled(env), args, model, episodes, ...settings };
+      const start = (_, copy) =>
+        measure(process.execPath, [join(ROOT, 'bench/suite/game-loop.js'), JSON.stringify({ ...task, copy })]);
+      const results = await Promise.all(Array.from({ length: settings.copies }, start));
+      const sum = (key) => results.reduce((total, result) => total + result[key], 0);
+      const seconds = Math.max(...results.map(({ wallSeconds }) => wallSeconds));
+      return { steps: sum('steps'), meanReturn: sum('returns') / episodes, seconds, peakMb: sum('peakMb') };
+    },
+  };
+}
+
 export const bareGame = {
   ...{ id: 'game', name: 'The game alone, on each core', work: 'random actions' },
-  measure({ env, envArgs: args = {} }) {
-    const game = join(scratch, 'game.mjs');
-    buildSync({ entryPoints: [env], bundle: true, format: 'esm', outfile: game });
-    return bare(CORES, { game, args });
-  },
+  measure: ({ env, envArgs: args = {} }) => bare(CORES, { game: bundled(env), args }),
 };
 
 /** A step is a row for each of `agents`. */

@@ -13,7 +13,18 @@
  */
 import { join } from 'node:path';
 import { ROOT } from '../measure.js';
-import { bareGame, bareNetwork, cluster, CORES, peer, run, trainer, warmClient, warmSubmit } from './contenders.js';
+import {
+  bareGame,
+  bareNetwork,
+  cluster,
+  CORES,
+  gameLoop,
+  peer,
+  run,
+  trainer,
+  warmClient,
+  warmSubmit,
+} from './contenders.js';
 import { MODELS, seededNetwork } from './models.js';
 import { ahead, atLeast, gameAndNetwork, memoryAtMost } from './targets.js';
 
@@ -88,10 +99,11 @@ function shortJob(id, model, sizes, more) {
 
 /** A TypeScript game against what it and its network allow. */
 function game(name, title, job, agents, networkCandidates) {
+  const loops = networkCandidates.map(({ rows, ...rest }) => ({ envs: rows / agents, ...rest }));
   return {
     title,
     job: { env: join(ROOT, `examples/${name}.ts`), model: MODELS[name], ...job },
-    contenders: [run(), bareGame, bareNetwork(agents, networkCandidates), shared],
+    contenders: [run(), bareGame, bareNetwork(agents, networkCandidates), gameLoop(loops), shared],
     targets: [atLeast(0.9, gameAndNetwork)],
   };
 }
