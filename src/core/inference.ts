@@ -5,6 +5,11 @@ import type { BatchEvidence } from './timings.js';
 /** Where forward passes run: on the thread that steps, or on a server that all threads share. */
 export type Placement = 'local' | 'shared';
 
+/** No GPU answers sooner than this, and no server. A model whose pass is quicker is never tried anywhere else. */
+export const SMALL_PASS_MS = 0.1;
+/** A pass that takes this long has hung, wherever it runs. */
+export const PASS_TIMEOUT_MS = 300_000;
+
 /** Whether a job's `device` lets its passes run on the CPU, as local ones must. */
 export function allowsCpu(device: string): boolean {
   return device === 'auto' || device === 'cpu';

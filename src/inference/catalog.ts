@@ -1,5 +1,5 @@
 import { InputError, messageOf, StepwellError } from '../core/errors.js';
-import type { ServedPolicy, Timing } from '../core/inference.js';
+import { SMALL_PASS_MS, type ServedPolicy, type Timing } from '../core/inference.js';
 import type { Log } from '../core/log.js';
 import { freeMemoryBytes } from '../core/memory.js';
 import { ticksFor } from '../core/ticks.js';
@@ -23,8 +23,6 @@ const MAX_POLICIES = 64;
 const MAX_OWN_POOLS = 4;
 /** A policy used this recently is in use, and is released for no limit: it would only be loaded again at once. */
 const IN_USE_TICKS = ticksFor(500);
-/** No GPU answers sooner than this, so `auto` does not spend seconds finding that out. */
-const QUICKEST_GPU_MS = 0.1;
 
 export interface CatalogOptions {
   /** The server's: `auto`, or the only one that it uses. */
@@ -131,7 +129,7 @@ export class Catalog {
       let chosen = await this.#ensure(hash, 'cpu', timings);
       const { plan } = chosen.loaded;
       const { maxLanes } = chosen;
-      const worthTrying = plan.batching !== 'single' && plan.oneRowMs > QUICKEST_GPU_MS;
+      const worthTrying = plan.batching !== 'single' && plan.oneRowMs > SMALL_PASS_MS;
       for (const device of worthTrying ? this.options.candidates.slice(1) : []) {
         try {
           const onTrial = !this.#residents.has(keyOf(hash, device));

@@ -9,6 +9,7 @@ import { lstatSync, rmSync } from 'node:fs';
 import { connect, createServer, type AddressInfo, type Server } from 'node:net';
 import { availableParallelism } from 'node:os';
 import { errorToData, InputError, messageOf } from '../core/errors.js';
+import { PASS_TIMEOUT_MS } from '../core/inference.js';
 import type { Log } from '../core/log.js';
 import { totalMemoryBytes } from '../core/memory.js';
 import { TICK_MS } from '../core/ticks.js';
@@ -59,7 +60,7 @@ export interface InferenceServer {
 
 /** @throws InputError when the device is missing or the address cannot be used. */
 export async function startInferenceServer(options: InferenceServerOptions): Promise<InferenceServer> {
-  const { device, token, log, passTimeoutMs = 300_000 } = options;
+  const { device, token, log, passTimeoutMs = PASS_TIMEOUT_MS } = options;
   checkDeviceName(device);
   configureRuntime();
 

@@ -34,11 +34,13 @@ export interface Message<H extends Header = Header> {
 
 export const aligned = (bytes: number): number => Math.ceil(bytes / 8) * 8;
 
-function messageLength(headerLength: number, specs: readonly TensorSpec[]): number {
+/** The length of a message whose tensors follow `headerLength` bytes of header, or of fixed fields. */
+export function messageLength(headerLength: number, specs: readonly TensorSpec[]): number {
   return specs.reduce((length, spec) => length + aligned(byteLengthOf(spec)), aligned(PREFIX_BYTES + headerLength));
 }
 
-function viewTensors(buffer: ArrayBuffer, headerLength: number, specs: readonly TensorSpec[]): Tensor[] {
+/** The tensors of such a message, which `buffer` starts with. */
+export function viewTensors(buffer: ArrayBuffer, headerLength: number, specs: readonly TensorSpec[]): Tensor[] {
   let offset = aligned(PREFIX_BYTES + headerLength);
   return specs.map((spec) => {
     const tensor = tensorOf(spec, buffer, offset);

@@ -4,8 +4,6 @@ import { TRIP_MS, type EnvCost, type GroupPlan } from '../rollout/plan.js';
 
 /** Every thread holds its own copy of what it plays. Past this, one copy on a server is the better use of memory. */
 export const MAX_LOCAL_BYTES = 2 ** 25;
-/** No GPU answers sooner than this, and no server. A model whose pass is quicker is never sent anywhere. */
-export const SMALL_PASS_MS = 0.1;
 /** A server is one more process to start and to wait for, so it has to be clearly better. */
 const WORTH_A_SERVER = 0.8;
 

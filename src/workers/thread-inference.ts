@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import type { Assignment } from '../api/schemas.js';
 import type { Cursor } from '../core/cursor.js';
 import { InputError } from '../core/errors.js';
-import { allowsCpu, type Placement } from '../core/inference.js';
+import { allowsCpu, SMALL_PASS_MS, type Placement } from '../core/inference.js';
 import { modelsOf } from '../core/lineups.js';
 import type { InferenceClient } from '../inference/client.js';
 import { likelyDevices } from '../inference/devices.js';
@@ -12,7 +12,7 @@ import { LocalInference } from '../inference/local.js';
 import { guardRuntime } from '../inference/session.js';
 import { bytesIn, PolicyFolders, TooLargeError } from '../policy/folders.js';
 import type { ThreadConfig } from './messages.js';
-import { MAX_LOCAL_BYTES, SMALL_PASS_MS, type PassCost } from './placement.js';
+import { MAX_LOCAL_BYTES, type PassCost } from './placement.js';
 import type { VersionedInference } from './versions.js';
 
 export interface Choice {

@@ -1,10 +1,9 @@
 import { CLOSE_TIMEOUT_MS, CLOSING, type Cursor, type Phase, type Position } from '../core/cursor.js';
+import { PASS_TIMEOUT_MS } from '../core/inference.js';
 import { ticksFor } from '../core/ticks.js';
 
 /** Between calls into an environment a thread may be collecting garbage, so no deadline is shorter than this there. */
 const LEAST_OUTSIDE_MS = 2000;
-/** As long as a server gives a pass. */
-const RUNTIME_MS = 300_000;
 
 type Timeouts = Record<Phase, number>;
 
@@ -18,7 +17,7 @@ export class Watchdog {
 
   constructor(
     private readonly cursor: Cursor,
-    private readonly runtimeMs = RUNTIME_MS,
+    private readonly runtimeMs = PASS_TIMEOUT_MS,
   ) {}
 
   watch(ticket: number, timeoutsMs: Timeouts): void {

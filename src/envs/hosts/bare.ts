@@ -5,17 +5,16 @@
  *   | length | 0      | 0: reset | rows   | tensor 0    | tensor 1 …
  *   | uint32 | uint32 | 1: step  | uint32 |             |
  */
-import { byteLengthOf, tensorOf, type Tensor, type TensorSpec } from '../../core/tensors.js';
-import { aligned, WireError } from '../../wire/message.js';
+import type { Tensor, TensorSpec } from '../../core/tensors.js';
+import { messageLength, viewTensors, WireError } from '../../wire/message.js';
 
 export type Call = 'reset' | 'step';
 
 const KINDS = { reset: 0, step: 1 };
-const START_BYTES = 16;
+/** The kind and the rows, which stand where a header would. */
+const FIELD_BYTES = 8;
 
 export const isBare = (bytes: Buffer): boolean => bytes.readUInt32LE(4) === 0;
-
-const paddedBytes = (spec: TensorSpec): number => aligned(byteLengthOf(spec));
 
 /** `specs` with another number of rows. A tensor with no axis has no rows. */
 export function withRows(specs: readonly TensorSpec[], rows: number): TensorSpec[] {
@@ -23,13 +22,12 @@ export function withRows(specs: readonly TensorSpec[], rows: number): TensorSpec
 }
 
 export function bareLength(specs: readonly TensorSpec[]): number {
-  return specs.reduce((length, spec) => length + paddedBytes(spec), START_BYTES);
+  return messageLength(FIELD_BYTES, specs);
 }
 
 /** The tensors of the bare message that `buffer` starts with. */
 export function viewBare(buffer: ArrayBuffer, specs: readonly TensorSpec[]): Tensor[] {
-  let offset = START_BYTES;
-  return specs.map((spec) => tensorOf(spec, buffer, (offset += paddedBytes(spec)) - paddedBytes(spec)));
+  return viewTensors(buffer, FIELD_BYTES, specs);
 }
 
 export function beginBare(bytes: Buffer, call: Call, rows: number): void {
