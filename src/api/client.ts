@@ -2,6 +2,7 @@ import type { IncomingMessage } from 'node:http';
 import { pipeline, Readable } from 'node:stream';
 import { json, text } from 'node:stream/consumers';
 import { baseUrl } from '../core/address.js';
+import type { EnvFiles, FilesReport } from '../core/env-files.js';
 import type { OutputKind } from '../core/episodes.js';
 import { errorFromData, InputError, messageOf, StepwellError, type ErrorData } from '../core/errors.js';
 import { API_VERSION, NotFoundError, VERSION_HEADER, type JobApi, type WorkerApi } from './contract.js';
@@ -88,6 +89,14 @@ export class SchedulerClient implements WorkerApi, JobApi {
 
   reportTelemetry(jobKey: string, report: TelemetryReport): Promise<void> {
     return this.json('POST', `telemetry/${jobKey}`, report);
+  }
+
+  recordedFiles(jobKey: string): Promise<EnvFiles> {
+    return this.json('POST', `env-files/${jobKey}/recorded`, {});
+  }
+
+  reportFiles(jobKey: string, report: FilesReport): Promise<string[]> {
+    return this.json('POST', `env-files/${jobKey}`, report);
   }
 
   stage(taskId: string, kind: OutputKind, bytes: Uint8Array): Promise<void> {

@@ -1,3 +1,4 @@
+import type { EnvFiles, FilesReport } from '../core/env-files.js';
 import type { OutputKind } from '../core/episodes.js';
 import { errorFromData, InputError, StepwellError, type ErrorData } from '../core/errors.js';
 import type { Assignment, Heartbeat, HeartbeatReply, JobStatus, ProbeReport, Task } from './schemas.js';
@@ -26,6 +27,10 @@ export interface WorkerApi {
   claim(taskId: string, workerId: string): Promise<Assignment | null>;
   reportProbe(taskId: string, report: ProbeReport): Promise<void>;
   reportTelemetry(jobKey: string, report: TelemetryReport): Promise<void>;
+  /** The environment's files that the job has been played with. */
+  recordedFiles(jobKey: string): Promise<EnvFiles>;
+  /** Gives the names of those that differ from the job's. */
+  reportFiles(jobKey: string, report: FilesReport): Promise<string[]>;
   /** Adds to what will be committed with the shard. */
   stage(taskId: string, kind: OutputKind, bytes: Uint8Array): Promise<void>;
   /** `episodes` is the shard's episodes file. */

@@ -18,6 +18,8 @@ export interface EnvRequest {
   render?: boolean;
   /** From `ForkServers.prepare`. Without it, each Python host imports for itself. */
   forkServer?: string;
+  /** Where to list the files that the environment opens. See file-log.ts. */
+  fileLog?: string;
   /** Set once closing an instance has hung or ended a thread. */
   skipClose?: boolean;
   timeoutsMs: Readonly<Record<Phase, number>>;

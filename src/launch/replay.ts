@@ -75,7 +75,8 @@ export async function replay(given: string, options: ReplayOptions): Promise<Rep
   const replayed = await play(job, { ...options, out: dir });
 
   const now = await readManifest(dir);
-  const sameEnvironment = now.fingerprint === manifest.fingerprint;
+  const sameFiles = Object.entries(now.files ?? {}).every(([name, hash]) => (manifest.files?.[name] ?? hash) === hash);
+  const sameEnvironment = now.fingerprint === manifest.fingerprint && sameFiles;
   const differences = differencesOf(original, replayed);
   const notes = sameEnvironment ? [] : [`The code or version of ${settings.env} has changed since the run.`];
   if (differences.length > 0) {

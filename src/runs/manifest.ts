@@ -3,6 +3,7 @@ import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
+import { envFilesSchema } from '../core/env-files.js';
 import { InputError, messageOf } from '../core/errors.js';
 import {
   identityOf,
@@ -47,6 +48,8 @@ const manifestSchema = z.object({
   starts: z.int(),
   /** Whether any committed episode failed. */
   flawed: z.boolean().optional(),
+  /** The files that the environment read for the committed episodes. */
+  files: envFilesSchema.optional(),
 });
 
 export type Manifest = z.output<typeof manifestSchema>;

@@ -22,6 +22,8 @@ import { MAX_SILENT_SWEEPS, Registry, threadsOf } from './registry.js';
 const REOFFER_SWEEPS = 4;
 const CHECKPOINT_SWEEPS = 10;
 const REFUSAL_SWEEPS = 120;
+/** Workers that take longer to refuse than a refusal stands would otherwise take turns for ever. */
+const MAX_IDLE_REFUSALS = 3;
 /** A task that came to a worker which has refused its job goes back after this long, so that others can be first. */
 const PASS_ON_MS = 50;
 /** Past this many shards that wait to be committed, the disk is what limits a job, and threads get no more. */
@@ -53,6 +55,8 @@ export class Dispatch {
   readonly #entries = new Map<string, Entry>();
   readonly #refusals = new Registry<ErrorData>(REFUSAL_SWEEPS);
   readonly #endings = new EndingWatch();
+  /** By worker: its refusals since anything was last committed. */
+  readonly #idleRefusals = new Map<string, number>();
   #sweeps = 0;
   #ending = false;
 
@@ -155,6 +159,7 @@ export class Dispatch {
     await this.#land(taskId, async () => {
       await this.job.commit(taskId, task, block, file, { ...holder!, queuedMs, receivedMs: epochMs() });
       this.count(block);
+      this.#idleRefusals.clear();
       for (const other of this.#entries.values()) {
         const givenUp = other.task.kind === 'shard' && this.job.givenUp.has(other.task.policy.hash);
         if (givenUp && !other.landing) this.#drop(other);
@@ -180,6 +185,7 @@ export class Dispatch {
     // An outage is waited out, as it is at a job's start.
     if (this.#waitingFor === 'an inference server') return this.#revoke(entry);
     this.#refusals.hear(workerId, error);
+    if (entry.task.kind !== 'lease') this.#idleRefusals.set(workerId, (this.#idleRefusals.get(workerId) ?? 0) + 1);
     if (this.#refusedByAll) return this.#endRefused();
     this.context.log.warn({ job: this.job.id, worker: workerId }, `A worker cannot run the job: ${error.message}`);
     this.#revoke(entry);
@@ -223,7 +229,9 @@ export class Dispatch {
 
   get #refusedByAll(): boolean {
     const { ids } = this.context.workers;
-    return ids.length > 0 && ids.every((id) => this.#refusals.has(id));
+    const refuses = (id: string): boolean =>
+      this.#refusals.has(id) || (this.#idleRefusals.get(id) ?? 0) >= MAX_IDLE_REFUSALS;
+    return ids.some((id) => this.#refusals.has(id)) && ids.every(refuses);
   }
 
   /** Workers may have different reasons, such as one that lacks the file and one that finds fault with it. */

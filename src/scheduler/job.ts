@@ -20,6 +20,7 @@ import type { Weights } from '../policy/weights.js';
 import type { RunFolder } from '../runs/folder.js';
 import { assertSameJob, differentJob, FORMAT, outcomeOf, type Manifest } from '../runs/manifest.js';
 import { unwritable } from '../runs/parts.js';
+import { FileRecord } from './file-record.js';
 import { JobTraces, type ShardTimes } from './job-traces.js';
 import { ShardPlanner, type Planner, type ShardRange } from './shards.js';
 
@@ -44,6 +45,7 @@ export class Job {
   /** Those with the same contents count once. */
   policies: PolicyRef[];
   readonly traces: JobTraces;
+  readonly files: FileRecord;
   /** Exists once the job is running. */
   planner: Planner | undefined;
   steps = 0;
@@ -61,6 +63,7 @@ export class Job {
   #committedSteps = 0;
   #runningSinceMs = 0;
   #savedSeconds = 0;
+  #filesSaved: Promise<void> | undefined;
   #ended: Pick<JobStatus, 'state' | 'error'> | undefined;
   readonly #writes = new Pending();
 
@@ -87,6 +90,7 @@ export class Job {
       unfinished: undefined,
       starts: (recorded?.starts ?? 0) + 1,
     };
+    this.files = new FileRecord(recorded?.files);
     this.traces = new JobTraces({ id, start: this.#manifest.starts, settings, policies }, folder, log);
   }
 
@@ -185,6 +189,7 @@ export class Job {
     times: ShardTimes,
   ): Promise<void> {
     const { policy } = shard;
+    await this.#saveFiles();
     await this.#write(this.folder.commit(taskId, { ...shard, hash: policy.hash }, file));
     this.#committed += shard.count;
     this.#committedSteps += stepsOf(block);
@@ -228,6 +233,13 @@ export class Job {
       await this.folder.close().catch(() => undefined);
     }
     this.#ended = ended;
+  }
+
+  /** No episode is in the folder before the files that it was played with are. */
+  #saveFiles(): Promise<void> | undefined {
+    if (this.#manifest.files === this.files.hashes) return this.#filesSaved;
+    this.#manifest.files = this.files.hashes;
+    return (this.#filesSaved = this.#saveManifest());
   }
 
   #saveManifest(): Promise<void> {

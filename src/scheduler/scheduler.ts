@@ -2,6 +2,7 @@ import type { Duplex } from 'node:stream';
 import { BusyError, HEARTBEAT_MS, NotFoundError, type JobApi, type TaskSink, type WorkerApi } from '../api/contract.js';
 import type * as schemas from '../api/schemas.js';
 import type { TelemetryReport } from '../api/telemetry.js';
+import type { EnvFiles, FilesReport } from '../core/env-files.js';
 import type { OutputKind } from '../core/episodes.js';
 import type { ErrorData } from '../core/errors.js';
 import type { Log } from '../core/log.js';
@@ -157,6 +158,14 @@ export class Scheduler implements WorkerApi, JobApi {
 
   reportTelemetry(jobKey: string, report: TelemetryReport): Promise<void> {
     return Promise.resolve(this.#byKey.get(jobKey)?.job.traces.receive(report));
+  }
+
+  recordedFiles(jobKey: string): Promise<EnvFiles> {
+    return Promise.resolve(this.#byKey.get(jobKey)?.job.files.hashes ?? {});
+  }
+
+  reportFiles(jobKey: string, report: FilesReport): Promise<string[]> {
+    return Promise.resolve(this.#byKey.get(jobKey)?.job.files.take(report) ?? []);
   }
 
   async stage(taskId: string, kind: OutputKind, bytes: Uint8Array): Promise<void> {

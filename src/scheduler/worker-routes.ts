@@ -3,6 +3,7 @@ import { z } from 'zod';
 import { claimSchema, heartbeatSchema, probeReportSchema, refusalSchema, serverBeatSchema } from '../api/schemas.js';
 import { telemetryReportSchema } from '../api/telemetry.js';
 import { hostAndPort } from '../core/address.js';
+import { filesReportSchema } from '../core/env-files.js';
 import { OUTPUT_KINDS } from '../core/episodes.js';
 import { BINARY, type App, type RouteContext } from './route-context.js';
 
@@ -36,5 +37,7 @@ export function workerRoutes(app: App, { scheduler }: RouteContext): void {
   for (const kind of OUTPUT_KINDS) post(`/tasks/:id/${kind}`, bytes, (id, part) => scheduler.stage(id, kind, part));
   post('/tasks/:id/commit', bytes, (id, episodes) => scheduler.commit(id, episodes));
   post('/tasks/:id/refuse', refusalSchema, (id, error) => scheduler.refuse(id, error));
+  post('/env-files/:id/recorded', z.object({}), (key) => scheduler.recordedFiles(key));
+  post('/env-files/:id', filesReportSchema, (key, report) => scheduler.reportFiles(key, report));
   post('/telemetry/:id', telemetryReportSchema, (key, report) => scheduler.reportTelemetry(key, report));
 }

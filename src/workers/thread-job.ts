@@ -9,6 +9,7 @@ import { totalEpisodesOf } from '../core/lineups.js';
 import type { Directive } from '../core/stages.js';
 import type { CallerSource } from '../envs/callers/source.js';
 import type { EnvSource } from '../envs/contract.js';
+import { fileLogOf } from '../envs/file-log.js';
 import { openEnv } from '../envs/open.js';
 import type { CheckReport } from '../rollout/check.js';
 import { fitPolicies, loadLineup, type LoadedLineup } from '../rollout/lineup.js';
@@ -72,6 +73,7 @@ export class ThreadJob {
       confined,
       skipClose,
       forkServer,
+      fileLog: fileLogOf(context.config.scratchDir, job.key),
       timeoutsMs: job.timeoutsMs,
     };
     this.#source = simulation

@@ -6,9 +6,11 @@ import { HEARTBEAT_MS, type TaskSource, type WorkerApi } from '../api/contract.j
 import { errorToData, messageOf, StepwellError } from '../core/errors.js';
 import type { Log } from '../core/log.js';
 import { Pending } from '../core/promises.js';
+import { fileLogOf } from '../envs/file-log.js';
 import type { ForkServers } from '../envs/hosts/fork-servers.js';
 import type { Child } from '../processes/child.js';
 import { encodeEpisodes } from '../runs/episode-file.js';
+import { FileGuard } from './files/guard.js';
 import { JobOutput } from './job-output.js';
 import type { Parcel, ThreadConfig } from './messages.js';
 import { Supervisor, type Held, type Outcome } from './supervisor.js';
@@ -51,6 +53,7 @@ export class Worker {
   readonly id = `${hostname()}-${process.pid}-${randomBytes(2).toString('hex')}`;
   readonly #supervisor: Supervisor;
   readonly #jobs = new Map<string, JobOutput>();
+  readonly #guards = new Map<string, FileGuard>();
   /** Tasks whose output is on its way, and those of which some was lost. */
   readonly #landing = new Set<Held>();
   readonly #lost = new WeakSet<Held>();
@@ -132,7 +135,7 @@ export class Worker {
   }
 
   async #takeTask(): Promise<void> {
-    const { api, tasks, vet, log } = this.options;
+    const { api, tasks, vet, log, scratchDir, envRoot } = this.options;
     const { signal } = this.#drain;
     while (!this.#supervisor.wants(this.#waitingRank, this.#waitingJob)) await once(this.#events, 'hungry', { signal });
     const task = await tasks.take(signal);
@@ -150,7 +153,10 @@ export class Worker {
     } catch (error) {
       return api.refuse(task.id, errorToData(error));
     }
-    if (!this.#jobs.has(key)) this.#jobs.set(key, new JobOutput(assignment, this.id, api, log));
+    if (!this.#jobs.has(key)) {
+      this.#jobs.set(key, new JobOutput(assignment, this.id, api, log));
+      this.#guards.set(key, new FileGuard(assignment.job, api, fileLogOf(scratchDir, key), envRoot));
+    }
     this.#supervisor.add(assignment);
   }
 
@@ -198,13 +204,15 @@ export class Worker {
     }
   }
 
-  async #handIn(held: Held, outcome: Outcome): Promise<void> {
+  async #handIn(held: Held, unchecked: Outcome): Promise<void> {
     const { api } = this.options;
     if (this.#lost.has(held)) return;
     this.#landing.add(held);
     try {
       // A commit may end the job, after which the scheduler takes no more traces.
       await this.#jobs.get(held.job.key)?.deathsDelivered;
+      const outcome = await this.#guards.get(held.job.key)?.vet(held.task, unchecked);
+      if (!outcome) return;
       if (outcome.type === 'played') await api.commit(held.task.id, encodeEpisodes(outcome.block));
       else if (outcome.type === 'probed') await api.reportProbe(held.task.id, outcome.report);
       else if (outcome.type === 'refused') await api.refuse(held.task.id, outcome.error);
@@ -217,8 +225,9 @@ export class Worker {
 
   #closeJob(key: string): void {
     const job = this.#jobs.get(key);
-    if (job) void this.#closingJobs.add(job.close());
+    if (job) void this.#closingJobs.add(Promise.all([job.close(), this.#guards.get(key)!.close()]));
     this.#jobs.delete(key);
+    this.#guards.delete(key);
   }
 
   /** Says so once for each outage. */

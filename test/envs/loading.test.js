@@ -132,7 +132,7 @@ for (const [text, message] of [
   ['const a = 1;\nconst b = ;', /Cannot compile[^]*Unexpected ";"[^]*env\.ts:2:10/],
   ['import "./gone.js";', /Could not resolve "\.\/gone\.js"/],
   ['import "gone";', /Could not resolve "gone"[^]*Install the package/],
-  ['import { gone } from "node:fs"; gone();', /does not provide an export named 'gone'/],
+  ['import { gone } from "node:path"; gone();', /does not provide an export named 'gone'/],
   ['export const make = () => ({});', /no default export \(it exports make\)/],
   [`export default (${showing(0)})();`, /must be a function that makes a new environment/],
   ['export default () => {};', /methods reset and step, but is undefined/],

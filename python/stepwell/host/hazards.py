@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from .file_log import listen
 from .modules import is_own_file
 
 _OWN_PLACE_EVENTS = {"socket.bind", "tempfile.mkdtemp", "tempfile.mkstemp"}
@@ -48,7 +49,7 @@ class ImportWatch:
     def __enter__(self) -> None:
         self._watching = True
         if self._users_code:
-            sys.addaudithook(self._audit)
+            listen({*_OWN_PLACE_EVENTS, "open", "os.listdir", "os.scandir"}, self._audit)
             for name, source in self._sources.items():
                 setattr(os, name, self._noting(source))
 
@@ -91,8 +92,8 @@ class ImportWatch:
             return
         if event in _OWN_PLACE_EVENTS:
             self._unique = True
-        elif event in ("open", "os.listdir", "os.scandir") and not isinstance(args[0], int):
-            caller = sys._getframe(1).f_code.co_filename
+        elif not isinstance(args[0], int):
+            caller = sys._getframe(2).f_code.co_filename
             # Those that look for modules and packages list the job's folder, which each new run changes.
             finds_packages = event != "open" and ("importlib" in caller or "pkg_resources" in caller)
             if finds_packages or caller.startswith("<frozen importlib"):

@@ -24,10 +24,13 @@ def is_standard(file: str) -> bool:
     return f"{file}/".startswith(_STANDARD_LIBRARY) and not is_installed(file)
 
 
+def is_supplied(file: str) -> bool:
+    """Whether it is a package's, Python's or the host's."""
+    return is_installed(file) or file.startswith((_STANDARD_LIBRARY, *_HOST_FILES))
+
+
 def is_own_file(file: str) -> bool:
-    """Whether it is the user's, and neither a package's, Python's nor the host's."""
-    elsewhere = is_installed(file) or file.startswith((_STANDARD_LIBRARY, *_HOST_FILES))
-    return not elsewhere and os.path.isabs(file) and os.path.isfile(file)
+    return not is_supplied(file) and os.path.isabs(file) and os.path.isfile(file)
 
 
 def own_modules(names: set[str]) -> set[str]:

@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 from .descriptors import CURSOR_BYTES, CURSOR_FD, SOCKET_FD, claim
 from .errors import ContractError, report
+from .file_log import FileLog
 from .fingerprint import fingerprint
 from .forking import serve_forks
 from .frames import answer_render
@@ -33,12 +34,15 @@ def main() -> None:
     target, sys.argv[1:] = sys.argv[1:], []
     claim()
     loaded_before = set(sys.modules)
+    files = FileLog()
+    if not is_stock(target):
+        files.start()
     try:
         forked = False
         if len(target) > 2 and target[-1] == "--fork-server":
             target.pop()
             forked = serve_forks(target)
-        holds_nothing = _serve(Link(socket.socket(fileno=SOCKET_FD)), target, loaded_before, forked)
+        holds_nothing = _serve(Link(socket.socket(fileno=SOCKET_FD)), target, loaded_before, forked, files)
     except BaseException as error:
         _die(error)
     if holds_nothing:
@@ -59,7 +63,7 @@ def _die(error: BaseException) -> NoReturn:
     os._exit(exit_code(error))
 
 
-def _serve(connection: Link, target: list[str], loaded_before: set[str], forked: bool) -> bool:
+def _serve(connection: Link, target: list[str], loaded_before: set[str], forked: bool, files: FileLog) -> bool:
     """True if it ends with no file, thread, child or finaliser of the environment's left to see to."""
     opening = connection.receive()
     if opening is None:
@@ -67,6 +71,7 @@ def _serve(connection: Link, target: list[str], loaded_before: set[str], forked:
     cursor = memoryview(mmap.mmap(CURSOR_FD, CURSOR_BYTES)).cast("i")
     held = resources() if forked else None
     try:
+        files.write_to(opening.header.get("fileLog"))
         instances = Instances(load_factory(target, opening.header["args"], opening.header.get("render", False)))
         env = instances.first
         if is_stock(target):

@@ -96,7 +96,9 @@ interface Greeting {
 /** Has a new host load the environment and describe it. */
 async function greet(host: Host, command: HostCommand, request: EnvRequest): Promise<Greeting> {
   const { env, args, resetOptions, render } = request;
-  const answer = await host.ask({ type: 'open', protocol: HOST_PROTOCOL, args, resetOptions, render }, 'start');
+  const fileLog = command.kind === 'python' ? request.fileLog : undefined;
+  const opening = { type: 'open', protocol: HOST_PROTOCOL, args, resetOptions, render, fileLog };
+  const answer = await host.ask(opening, 'start');
   if (answer instanceof Loss) throw new InputError(describeLoss(answer, host, command, env));
   const { version = '' } = answer.header as { version?: string };
   const hash = createHash('sha256').update(`${version}\n`);

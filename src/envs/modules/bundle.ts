@@ -16,8 +16,8 @@ const { build, formatMessages, stop } = require('esbuild') as typeof Esbuild;
 
 export interface Bundle {
   /**
-   * An ES module whose default export runs the user's top level anew, and resolves to its exports. It has an inline
-   * source map, and its only imports are absolute.
+   * An ES module whose default export runs the user's top level anew, and resolves to its exports. It takes the
+   * `node:fs` that the user's files are to get. It has an inline source map, and its only imports are absolute.
    */
   code: string;
   /** The text of each file compiled into it, by path. */
@@ -29,6 +29,7 @@ export interface Bundle {
 const LOADERS: Record<string, Loader> = { '.ts': 'ts', '.mts': 'ts', '.cts': 'ts', '.tsx': 'tsx', '.jsx': 'jsx' };
 const SCRIPT = /\.[cm]?[jt]sx?$/;
 const EXPORTS = '__stepwellExports';
+const FS = '__stepwellFs';
 const META = '__stepwellImportMeta';
 
 /** Calls must not overlap: each stops esbuild's process afterwards, so that an idle thread keeps none. */
@@ -55,9 +56,11 @@ export async function bundle(entry: string): Promise<Bundle> {
       define: { 'import.meta': META, __dirname: `${META}.dirname`, __filename: `${META}.filename` },
       banner: { js: `const require = process.getBuiltinModule('module').createRequire(${JSON.stringify(entry)});` },
       logLevel: 'silent',
-      plugins: [readSources(sources), leavePackagesToNode(externals)],
+      plugins: [readSources(sources), supplyFs, leavePackagesToNode(externals)],
     });
-    for (const input of Object.keys(metafile.inputs).filter((name) => name !== '<stdin>')) {
+    for (const input of Object.keys(metafile.inputs).filter(
+      (name) => name !== '<stdin>' && !name.startsWith(`${FS}:`),
+    )) {
       const path = resolve(folder, input.replace(/ with \{.*\}$/, ''));
       if (!sources.has(path)) sources.set(path, await readFile(path, 'utf8'));
     }
@@ -87,7 +90,7 @@ async function asFunction(script: string): Promise<string> {
     body = body.slice(0, start) + body.slice(start, end).replace(/[^\n]/g, ' ') + body.slice(end);
   const hoisted = imports.map(({ start, end }) => `${script.slice(start, end).replaceAll('\n', ' ')};`).join('');
   const mapAt = body.lastIndexOf('//# sourceMappingURL');
-  return `${hoisted}export default async () => {let ${EXPORTS};${body.slice(0, mapAt)}return ${EXPORTS};};\n${body.slice(mapAt)}`;
+  return `${hoisted}export default async (${FS}) => {let ${EXPORTS};${body.slice(0, mapAt)}return ${EXPORTS};};\n${body.slice(mapAt)}`;
 }
 
 /** Records the very text that is compiled, and lets each file go on finding the files beside it. */
@@ -108,6 +111,16 @@ function readSources(sources: Map<string, string>): Plugin {
     },
   };
 }
+
+const supplyFs: Plugin = {
+  name: 'fs',
+  setup(hooks) {
+    hooks.onResolve({ filter: /^(node:)?fs(\/promises)?$/ }, ({ path }) => ({ path, namespace: FS }));
+    hooks.onLoad({ filter: /fs/, namespace: FS }, ({ path }) => ({
+      contents: `module.exports = ${FS}${path.endsWith('promises') ? '.promises' : ''};`,
+    }));
+  },
+};
 
 /** Installed packages may hold native code and files of their own. A workspace's or an alias's files count as local. */
 function leavePackagesToNode(externals: Set<string>): Plugin {

@@ -1,5 +1,6 @@
 /** Compiles a user's module once for each state of its files, however many jobs use it. */
 import { createHash, randomUUID } from 'node:crypto';
+import type NodeFs from 'node:fs';
 import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { basename, dirname, join, relative, sep } from 'node:path';
@@ -10,10 +11,14 @@ import { Turns } from '../../core/promises.js';
 
 export type Exports = Record<string, unknown>;
 
+type TopLevel = (fs: typeof NodeFs) => Promise<Exports>;
+
 export interface CompiledModule {
   fingerprint: string;
+  /** Those that the fingerprint covers. */
+  files: string[];
   /** Runs the module's top level, with variables of its own each time. */
-  evaluate(): Promise<Exports>;
+  evaluate: TopLevel;
   /** Whether this word is in any of its own files. */
   mentions: (word: string) => boolean;
 }
@@ -75,28 +80,28 @@ async function compile(entry: string): Promise<Cached> {
     parts.push(stamp);
   }
 
-  let topLevel: Promise<() => Promise<Exports>> | undefined;
-  const evaluate = async (): Promise<Exports> => {
+  let topLevel: Promise<TopLevel> | undefined;
+  const evaluate: TopLevel = async (fs) => {
     topLevel ??= importScript(code).catch((error: unknown) => {
       // A failure is not kept, since its cause (a package that is not built yet, say) may go.
       topLevel = undefined;
       throw error;
     });
-    return (await topLevel)();
+    return (await topLevel)(fs);
   };
   const mentions = (word: string): boolean => [...sources.values()].some((text) => text.split(/\W+/).includes(word));
-  return { stamps, fingerprint: digest(parts.sort().join('\n')), evaluate, mentions };
+  return { stamps, files: [...stamps.keys()], fingerprint: digest(parts.sort().join('\n')), evaluate, mentions };
 }
 
 /** By way of a file, since Node applies no source map to a `data:` URL. */
-async function importScript(code: string): Promise<() => Promise<Exports>> {
+async function importScript(code: string): Promise<TopLevel> {
   const path = join(tmpdir(), `stepwell-${randomUUID()}.mjs`);
   // The script begins by deleting itself, in case it goes on to hang and its thread is killed.
   const tidy = `process.getBuiltinModule('fs').rmSync(${JSON.stringify(path)});`;
   writeFileSync(path, tidy + code, { flag: 'wx', mode: 0o600 });
   process.setSourceMapsEnabled(true);
   try {
-    return ((await bundles.importUrl(pathToFileURL(path).href)) as { default: () => Promise<Exports> }).default;
+    return ((await bundles.importUrl(pathToFileURL(path).href)) as { default: TopLevel }).default;
   } finally {
     rmSync(path, { force: true });
   }

@@ -3,6 +3,7 @@ import type { Cursor } from '../../core/cursor.js';
 import { InputError } from '../../core/errors.js';
 import { TICK_MS } from '../../core/ticks.js';
 import type { EnvRequest, EnvSource, Isolation, OpenEnv, VectorEnv } from '../contract.js';
+import { FileLog } from '../file-log.js';
 import type { GroupState } from '../group-state.js';
 import { resolveEnvPath } from '../paths.js';
 import { show } from '../show.js';
@@ -11,6 +12,7 @@ import { makeWatched, type Factory } from './arguments.js';
 import { withDeadline } from './deadline.js';
 import { Breach, causeOf, lateMessage } from './faults.js';
 import { compileModule, type Exports } from './load.js';
+import { loggedFs } from './logged-fs.js';
 import { instanceOf, Maker, NO_TICKET } from './maker.js';
 import { MultiAgent } from './multi-agent.js';
 import { SingleAgent } from './single-agent.js';
@@ -25,7 +27,10 @@ type Declared = Record<string, unknown>;
 
 export const openModule: OpenEnv = async (request, cursor) => {
   const compiled = await compileModule(resolveEnvPath(request, request.env));
-  const factory = await starting(request, cursor, async () => factoryOf(await compiled.evaluate(), request));
+  const log = new FileLog(request.fileLog);
+  for (const file of compiled.files) log.note(file, 'read');
+  const fs = loggedFs(log);
+  const factory = await starting(request, cursor, async () => factoryOf(await compiled.evaluate(fs), request));
   const made = await starting(request, cursor, () => makeWatched(factory, request, compiled.mentions));
   const makeWith = (own: Factory): unknown => own(structuredClone(request.args));
   const declared = made as Declared;
@@ -40,7 +45,7 @@ export const openModule: OpenEnv = async (request, cursor) => {
   };
   const make = vectorised ? (slots: number) => vectorOf(declared, slots) : () => takeSpare() ?? makeWith(factory);
   const makeFromCopy = async (slots: number): Promise<unknown> => {
-    const own: unknown = await makeWith(factoryOf(await compiled.evaluate(), request));
+    const own: unknown = await makeWith(factoryOf(await compiled.evaluate(fs), request));
     return vectorised ? vectorOf(own, slots) : own;
   };
   const sharedMaker = new Maker(make, request, cursor);
