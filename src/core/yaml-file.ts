@@ -27,7 +27,12 @@ const yesOrNo: ScalarTag = {
 export async function readYamlFile(path: string, what: string): Promise<unknown> {
   try {
     const text = new TextDecoder('utf-8', { fatal: true }).decode(await readFile(path));
-    return parse(text, { customTags: [groupedNumber, yesOrNo], merge: true, logLevel: 'error' });
+    // The parser takes a lone carriage return for part of a line, so a comment at the top would swallow the file.
+    return parse(text.replace(/\r\n?/g, '\n'), {
+      customTags: [groupedNumber, yesOrNo],
+      merge: true,
+      logLevel: 'error',
+    });
   } catch (error) {
     if ((error as NodeJS.ErrnoException).code === 'ENOENT') {
       throw new InputError(`The ${what} ${path} does not exist.${didYouMeanFile(path)}`);

@@ -30,7 +30,13 @@ export async function mirrorRun(client: SchedulerClient, jobId: string, folder: 
       await folder.moveIn(moves);
     }
   };
-  await Promise.all(Array.from({ length: PARALLEL_DOWNLOADS }, download));
+  const downloads = Array.from({ length: PARALLEL_DOWNLOADS }, download);
+  await Promise.all(downloads).catch(async (error: unknown) => {
+    // None may write to the folder after its caller has let go of it.
+    groups.length = 0;
+    await Promise.allSettled(downloads);
+    throw error;
+  });
   await writeAtomically(join(folder.dir, MANIFEST_FILE), manifest);
 }
 

@@ -137,7 +137,11 @@ export class RunFolder {
     const traces = join(this.dir, STAGING, `${attempt}.${TRACES}`);
     if (existsSync(traces)) moves.push({ from: traces, to: join(TRACES, `${stemOf(shard)}.jsonl`) });
     const draft = await this.newDraft();
-    await writeFile(draft, episodes, { flush: true });
+    await writeFile(draft, episodes, { flush: true }).catch(async (error: unknown) => {
+      // On a full disk, the manifest needs the room.
+      await rm(draft, { force: true });
+      throw error;
+    });
     await this.moveIn([...moves, { from: draft, to: join(EPISODES, `${stemOf(shard)}.arrow`) }]);
   }
 

@@ -36,6 +36,13 @@ test('a file from Windows, in another folder, means what a clean one does', asyn
   assert.deepEqual([record, trace, envArgs], [false, 'off', { lights: true, sound: false, country: 'no' }]);
 });
 
+test('lines may end in a carriage return alone', async () => {
+  const { seed, episodes } = await readJobFile(
+    join(folder({ 'job.yaml': '# A job\rseed: 7\repisodes: 2\r' }), 'job.yaml'),
+  );
+  assert.deepEqual([seed, episodes], [7, 2]);
+});
+
 test('each fault of a job file comes with its fix', async () => {
   const cwd = folder({ 'job.yaml': 'num_episodes: 3\nenvArgs:\n  # size: 3\nstepTimeout: 30\nactions: gredy\n' });
   const result = await stepwell('run job.yaml', { cwd });

@@ -66,6 +66,15 @@ async function reportOf(files, args, code = 0) {
   return { ...report, url: pathToFileURL(file).href };
 }
 
+test('a report gives the success rate, and the count of a metric that only some episodes have', async () => {
+  const env = counter().replace('reward: 1,', 'reward: 1, info: seed % 5 ? {} : { success: true, prize: seed },');
+  const run = await reportOf({ 'env.js': env }, ['--env', './env.js', '--policy', 'random', '--episodes', '10']);
+  const tab = await openTab(browser, run.url);
+  const [row] = await cells(section(tab.page, 'Results'));
+  assert.deepEqual(row.slice(-3), ['0.2', '0.056682 to 0.50984', '2.5 (2 of 10)']);
+  await assertClean(tab);
+});
+
 describe('the report of a run with a stall, a jump, a failure and markup in every name', () => {
   const env = counter({
     top: 'let steps = 0;',

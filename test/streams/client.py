@@ -55,6 +55,10 @@ class LocalServer(unittest.TestCase):
         self.addCleanup(stream.close)
         return stream
 
+    def test_a_setting_given_in_both_spellings_is_refused(self):
+        with self.assertRaisesRegex(stepwell.InputError, "maxSteps is given twice, as 1 and as 2"):
+            self.client.submit("./three.mjs", "random", episodes=1, max_steps=1, maxSteps=2)
+
     def test_fragments_continue_and_keep_what_bootstrapping_needs(self):
         stream = self.open("./three.mjs", COUNTING, envs=2, steps=4)
         first, second = next(stream), next(stream)
