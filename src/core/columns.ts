@@ -5,6 +5,8 @@ export interface AgentSpec {
   name: string;
   observationSpace: Space;
   actionSpace: Space;
+  /** The names of the environment's Gymnasium wrappers that may change what a policy sees or does, if it has any. */
+  wrappers?: readonly string[] | 'unknown';
 }
 
 /** One field for every slot of a group: slot `s` has `data[s * field.size]` up to `data[(s + 1) * field.size]`. */

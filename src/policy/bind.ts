@@ -12,6 +12,7 @@ import { Noise } from './noise.js';
 import { constantPacker, maskPacker, observationPacker, StatePacker, type Packer } from './packers.js';
 import { isBox, statedRole } from './roles.js';
 import { sideMasksOf, undecidedMessage, type SideMasks } from './side-masks.js';
+import { checkWrappers } from './wrappers.js';
 
 export { bindRandom } from './random.js';
 
@@ -45,6 +46,7 @@ export function bindPolicy(
   mode: ActionMode,
   { record = false, game = false, name, guest = false }: BindOptions = {},
 ): PolicyBinding {
+  checkWrappers(description.sidecar, spec);
   checkMask(spec);
   const feeds = planFeeds(description, spec);
   const packers = feeds.map(packerFactoryOf);

@@ -78,6 +78,10 @@ const schema = z.strictObject({
     })
     .optional(),
   masks: z.enum(['apply', 'ignore']).optional(),
+  wrappers: z
+    .strictObject({ needs: z.array(z.string()), includes: z.array(z.string()) })
+    .partial()
+    .optional(),
 });
 
 export type Sidecar = z.output<typeof schema>;

@@ -46,7 +46,10 @@ export class LiveVersions implements Inference<PolicyDescription> {
   async prepare(hash: string): Promise<void> {
     const { device, description } = this.#current;
     const served = await this.inference.load(hash, device, this.#current.hash);
-    if (!isDeepStrictEqual(served.description, description)) {
+    // A file that says nothing of masks is played as the stream's first version is.
+    const { masks } = description.sidecar;
+    const sidecar = { ...(masks && { masks }), ...served.description.sidecar };
+    if (!isDeepStrictEqual({ ...served.description, sidecar }, description)) {
       throw new InputError(
         "The published model's inputs, outputs or settings differ from those that the stream began with. " +
           'Publish the same network with other weights, or open a new stream.',

@@ -21,7 +21,7 @@ function python(args, cwd = folder()) {
 async function returnsOf(models, job) {
   const out = join(folder(), 'run');
   const { kind } = models[0];
-  const env = kind.endsWith('-v1')
+  const env = kind.includes('-v')
     ? { env: `gym:${kind}` }
     : { env: `py:${FIXTURES}/envs.py:make`, envArgs: { kind, frozen: job.actions === 'sample' } };
   await run({ ...env, ...job, policy: models.map(({ name }) => join(dir, `${name}.onnx`)) }, { out, threads: 1 });
@@ -55,7 +55,7 @@ const { stdout, stderr } = await python([join(FIXTURES, 'main.py')], dir);
 const models = jsonLines(stdout);
 
 describe('stepwell.export', { concurrency: 2 }, () => {
-  test('exports every model', () => assert.equal(models.length, 16));
+  test('exports every model', () => assert.equal(models.length, 21));
 
   for (const group of byKind(models)) {
     test(`gives the returns of the original, episode by episode: ${group.map(({ name }) => name).join(', ')}`, async () => {
@@ -78,6 +78,25 @@ describe('stepwell.export', { concurrency: 2 }, () => {
       }
     });
   }
+
+  test('is tried on a Taxi where the mask decides the return', () => {
+    const returnsBy = (wanted) => new Set(models.find(({ name }) => name === wanted).returns);
+    assert.deepEqual([returnsBy('ppo-taxi'), returnsBy('maskable-ppo-taxi')], [new Set([-2000]), new Set([-200])]);
+  });
+
+  test('runs a file only on the wrappers that it was exported for, so nothing is normalised twice or never', async () => {
+    const play = async (policy, factory, envArgs = {}) => {
+      const job = { env: `py:${FIXTURES}/envs.py:${factory}`, envArgs: { kind: 'torque', ...envArgs }, episodes: 4 };
+      const out = join(folder(), 'run');
+      const { policies } = await run({ ...job, policy: join(dir, `${policy}.onnx`) }, { out, threads: 1 });
+      return policies[0].meanReturn;
+    };
+    assert.ok(Math.abs((await play('includes', 'make')) - (await play('leaves', 'restored'))) < 1e-4);
+    await assert.rejects(play('includes', 'restored'), /work of NormalizeObservation, TransformObservation.*twice/);
+    await assert.rejects(play('includes', 'restored', { clip_only: true }), /work of TransformObservation.*twice/);
+    await assert.rejects(play('leaves', 'make'), /lacks TransformObservation, NormalizeObservation/);
+    await assert.rejects(play('rescaled', 'make'), /lacks RescaleAction/);
+  });
 
   test('refuses what it cannot export faithfully, and changes nothing', () => {
     assert.match(stderr, /Ran [1-9]\d* tests.*\s+OK\n/);

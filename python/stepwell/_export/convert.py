@@ -75,6 +75,10 @@ def _sidecar(plan: Plan, outputs: list[str], pairs: dict[str, str]) -> dict[str,
     sidecar: dict[str, object] = {"inputs": inputs, "outputs": {name: _ROLES.get(name, name) for name in outputs}}
     if any(isinstance(space, spaces.Box) for space in fields_of(plan.action_space).values()):
         sidecar["action"] = {"scaling": "clip" if not plan.squashed else "tanh" if "mean" in outputs else "rescale"}
+    if plan.wrappers:
+        sidecar["wrappers"] = plan.wrappers
+    if plan.masks:
+        sidecar["masks"] = plan.masks
     return sidecar
 
 

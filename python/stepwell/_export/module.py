@@ -8,17 +8,10 @@ import torch
 from gymnasium import spaces
 from torch.utils import _pytree as pytree
 
-from stepwell._export.plan import (
-    ExportError,
-    Plan,
-    Series,
-    Space,
-    State,
-    Tensors,
-    fields_of,
-    path_to,
-    repeat,
-)
+from stepwell._export.pipeline import Normalize, Pipeline
+from stepwell._export.plan import ExportError, Plan, Series, Space, State, Tensors, path_to, repeat
+from stepwell.fragment import Seat
+from stepwell.stream import Stream
 
 Output = Literal["logits", "q_values", "action", "unit_action", "mean", "squashed_mean", "log_std", "value"]
 
@@ -34,11 +27,15 @@ _SQUASHED = {"unit_action": "action", "squashed_mean": "mean"}
 
 
 def plan_module(
-    module: torch.nn.Module, env: Any, outputs: Sequence[Output] | None, initial_state: Callable[[int], Any] | None
+    module: torch.nn.Module,
+    env: Any,
+    outputs: Sequence[Output] | None,
+    initial_state: Callable[[int], Any] | None,
+    normalize: Normalize = None,
 ) -> Plan:
-    if not hasattr(env, "observation_space") or hasattr(env, "single_observation_space"):
+    if not hasattr(env, "observation_space"):
         raise ExportError(
-            f"Expected env to be one environment, got {type(env).__name__}. Its spaces give the file's inputs: "
+            f"Expected env to be an environment, got {type(env).__name__}. Its spaces give the file's inputs: "
             "call export(module, path, gymnasium.make(ID), outputs=[...])."
         )
     if not outputs or len(set(outputs)) < len(outputs) or set(outputs) - {"value"} not in _HEADS:
@@ -46,14 +43,16 @@ def plan_module(
             f"Expected outputs to list what forward returns, in order, got {outputs!r}. Use one of "
             f"{', '.join(str(sorted(head, reverse=True)) for head in _HEADS)}, and add 'value' if there is one."
         )
-    space = env.observation_space
+    pipeline = Pipeline(env, normalize)
+    pipeline.refuse_new_statistics()
+    space = pipeline.space
     names = [_SQUASHED.get(output, output) for output in outputs]
     dtype = next((weight.dtype for weight in module.parameters() if weight.is_floating_point()), torch.float32)
     zeros, layout, row_axes = _read_state(initial_state)
     parameters = inspect.signature(module.forward).parameters
     by_keyword = isinstance(space, spaces.Dict) and all(key in parameters for key in space.spaces)
 
-    def step(observations: Tensors, state: State) -> tuple[Tensors, State]:
+    def forward(observations: Tensors, state: State) -> tuple[Tensors, State]:
         observation = _assemble(space, observations, dtype)
         parts = [part.movedim(0, axis).contiguous() for part, axis in zip(state, row_axes, strict=True)]
         rest = [pytree.tree_unflatten(parts, layout)] if parts else []
@@ -73,16 +72,32 @@ def plan_module(
             named["log_std"] = named["log_std"].expand_as(named["mean"])
         return named, [part.movedim(axis, 0) for part, axis in zip(tensors[len(names) :], row_axes, strict=True)]
 
+    def step(observations: Tensors, state: State) -> tuple[Tensors, State]:
+        observations, frames = pipeline.step(observations, state[len(zeros) :])
+        named, remembered = forward(observations, state[: len(zeros)])
+        return named, [*remembered, *frames]
+
     def original(series: Series, rows: int) -> list[Tensors]:
         state: State = repeat(zeros, rows)
         results = []
-        for batch in series:
-            named, state = step({name: torch.tensor(values) for name, values in batch.items()}, state)
+        for batch in pipeline.original(series, rows):
+            named, state = forward({name: torch.tensor(values) for name, values in batch.items()}, state)
             results.append(named)
         return results
 
-    squashed = any(output in _SQUASHED for output in outputs)
-    return Plan(fields_of(space), module, step, zeros, original, env.action_space, squashed)
+    return Plan(
+        pipeline.fields,
+        module,
+        step,
+        [*zeros, *pipeline.state],
+        original,
+        getattr(env, "single_action_space", env.action_space),
+        any(output in _SQUASHED for output in outputs),
+        pipeline.stacks,
+        pipeline.wrappers,
+        # A stream plays a module within the masks, so that is how it was trained.
+        "apply" if isinstance(env, Seat | Stream) else None,
+    )
 
 
 def _read_state(initial_state: Callable[[int], Any] | None) -> tuple[State, pytree.TreeSpec, list[int]]:

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 import torch
@@ -15,11 +15,16 @@ Space = spaces.Space[Any]
 Tensors = Mapping[str, torch.Tensor]
 Series = Sequence[Mapping[str, Array]]
 State = Sequence[torch.Tensor]
+Masks = Literal["apply", "ignore"]
 Model = TypeVar("Model", bound=torch.nn.Module)
 
 
 class ExportError(Exception):
     """The model was not exported. The message names the cause and the fix."""
+
+
+def choices(problem: str, *lines: str) -> ExportError:
+    return ExportError("\n- ".join([f"{problem} Choose one:", *lines]))
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,10 @@ class Plan:
     squashed: bool
     #: The sidecar's `stack` for the fields whose frames Stepwell is to stack. `fields` has their stacked shapes.
     stacks: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
+    #: The sidecar's `wrappers`.
+    wrappers: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    #: The sidecar's `masks`, where it is known.
+    masks: Masks | None = None
 
 
 def input_name(field: str) -> str:

@@ -1,6 +1,8 @@
 """Stable-Baselines3 and sb3-contrib models."""
 
+import inspect
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,35 +11,37 @@ from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.dqn.policies import DQNPolicy
 
+from stepwell._export.pipeline import Normalize
 from stepwell._export.plan import Array, ExportError, Plan, Series, State, Tensors, fields_of, private_copy, repeat
-from stepwell._export.wrappers import Pipeline
+from stepwell._export.training import pipeline_of
 
 
-def plan_sb3(model: BaseAlgorithm, env: Any) -> Plan:
+def plan_sb3(model: BaseAlgorithm, env: Any, normalize: Normalize, saved_at: Path | None) -> Plan:
     env = model.get_env() if env is None else env
     if not hasattr(env, "observation_space"):
         raise ExportError(
-            "Expected the training environment, since a saved model does not say whether it had VecNormalize or "
-            f"VecFrameStack, got {type(env).__name__}. Call export(model, path, env) with env wrapped as in training."
+            "Expected the training environment, since a saved model does not hold the wrappers that it "
+            f"had, got {type(env).__name__}. Call export(model, path, env) with env wrapped as in training."
         )
     for space in [model.action_space, *fields_of(model.observation_space).values()]:
         if np.any(getattr(space, "start", 0)):
             raise ExportError(f"Stable-Baselines3 ignores the start of {space}. Wrap the environment to count from 0.")
-    pipeline = Pipeline(env, model.observation_space)
+    pipeline = pipeline_of(model, env, normalize, saved_at)
     policy: Any = private_copy(model.policy)
     untouched = private_copy(model.policy)
     lstms = [lstm for name in ("lstm_actor", "lstm_critic") if (lstm := getattr(policy, name, None)) is not None]
     memory = [torch.zeros(1, lstm.num_layers, lstm.hidden_size) for lstm in lstms for _ in ("hidden", "cell")]
 
     def step(observations: Tensors, state: State) -> tuple[Tensors, State]:
-        observation, frames = pipeline.step(observations, state[len(memory) :])
-        outputs, remembered = _forward(policy, observation, lstms, state[: len(memory)])
+        seen, frames = pipeline.step(observations, state[len(memory) :])
+        outputs, remembered = _forward(policy, seen.get("", seen), lstms, state[: len(memory)])
         return outputs, [*remembered, *frames]
 
     def original(series: Series, rows: int) -> list[Tensors]:
         state: State = repeat(memory, rows)
         results, own_state = [], None
-        for observation in pipeline.original(series, rows):
+        for batch in pipeline.original(series, rows):
+            observation = batch.get("", batch)
             outputs, state = _forward(policy, untouched.obs_to_tensor(observation)[0], lstms, state)
             actions, own_state = untouched.predict(observation, own_state, deterministic=True)
             if not _would_choose(policy, outputs, actions):
@@ -48,9 +52,17 @@ def plan_sb3(model: BaseAlgorithm, env: Any) -> Plan:
             results.append(outputs)
         return results
 
-    zeros = [*memory, *pipeline.state]
     return Plan(
-        pipeline.fields, policy, step, zeros, original, model.action_space, policy.squash_output, pipeline.stacks
+        pipeline.fields,
+        policy,
+        step,
+        [*memory, *pipeline.state],
+        original,
+        model.action_space,
+        policy.squash_output,
+        pipeline.stacks,
+        pipeline.wrappers,
+        "apply" if "action_masks" in inspect.signature(model.predict).parameters else "ignore",
     )
 
 

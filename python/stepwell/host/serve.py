@@ -25,7 +25,8 @@ from .mujoco_timers import stop_timers
 from .normalisers import still_updating
 from .setbacks import exit_code
 from .single import SingleGroup
-from .wrappers import all_layers, class_names, layers_of
+from .wrapper_names import wrapper_names
+from .wrappers import all_layers, class_names, layers_of, members_of
 
 PROTOCOL = 1
 
@@ -80,6 +81,8 @@ def _serve(connection: Link, target: list[str], loaded_before: set[str], forked:
         description = kind.describe(env)
         if updating := still_updating([layer for each in instances.firsts for layer in all_layers(each)]):
             description["updating"] = updating
+        if wrappers := wrapper_names(type(layer) for each in (env, *members_of(env)[:1]) for layer in layers_of(each)):
+            description["wrappers"] = wrappers
         own = own_modules(set(sys.modules) - loaded_before)
         version = fingerprint(env, own, registered=target[0] == "gym")
     except Exception as error:

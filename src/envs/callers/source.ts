@@ -15,6 +15,7 @@ export function parseAgents(agents: SimulationSettings['agents']): AgentSpec[] {
     name,
     observationSpace: parseSpace(observationSpace, `The observationSpace of ${name}`),
     actionSpace: parseSpace(actionSpace, `The actionSpace of ${name}`),
+    wrappers: 'unknown',
   }));
 }
 

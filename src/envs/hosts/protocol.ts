@@ -23,6 +23,7 @@ const ready = z.object({
   slots: z.int().min(1).optional(),
   bare: z.boolean().default(false),
   updating: z.array(z.string()).optional(),
+  wrappers: z.array(z.string()).optional(),
 });
 const flag = z.boolean().optional();
 const notes = z.object({
@@ -76,6 +77,7 @@ export function parseDescription(header: Header, env: string): Description {
         name,
         observationSpace: parseSpace(observationSpace, `The observation space of ${owner}`),
         actionSpace: parseSpace(actionSpace, `The action space of ${owner}`),
+        ...(single.wrappers && { wrappers: single.wrappers }),
       };
     }),
     multiAgent: agents !== undefined,

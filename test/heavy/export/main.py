@@ -5,4 +5,4 @@ import unittest
 
 runpy.run_module("models")
 runpy.run_path("page.py")
-unittest.main("safety", argv=["safety"], exit=False)
+unittest.main(None, argv=["export", "safety", "normalisers"], exit=False)

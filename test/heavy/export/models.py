@@ -2,10 +2,12 @@
 
 import json
 from functools import partial
+from pathlib import Path
 
 import envs
 import gymnasium as gym
 import numpy as np
+import old_files
 import torch
 from sb3_contrib import MaskablePPO, RecurrentPPO
 from stable_baselines3 import A2C, DQN, PPO, SAC, TD3
@@ -20,7 +22,7 @@ torch.set_num_threads(1)
 
 
 def report(name, kind, returns, samples=None):
-    assert len(set(returns)) > 1
+    assert len(set(returns)) > 1 or kind == "Taxi-v4"
     print(json.dumps({"name": name, "kind": kind, "returns": returns, "samples": samples}), flush=True)
 
 
@@ -31,17 +33,29 @@ def scramble(network):
         nn.init.normal_(parameter, -0.5 if name == "log_std" else 0, 1.5 / inputs**0.5 if inputs > 1 else 0.1)
 
 
-def sb3(name, algorithm, kind, *wrappers, policy="MlpPolicy", sampled=False, **options):
-    env = DummyVecEnv([partial(gym.make if kind.endswith("-v1") else envs.make, kind)])
+def make(kind):
+    return gym.make(kind) if "-v" in kind else envs.make(kind)
+
+
+def sb3(name, algorithm, kind, *wrappers, policy="MlpPolicy", sampled=False, inner=None, zoo=False, **options):
+    env = DummyVecEnv([lambda: inner(make(kind)) if inner else make(kind)])
     for wrapper in wrappers:
         env = wrapper(env)
     options.update({"buffer_size": 100} if algorithm in (DQN, SAC, TD3) else {"n_steps": 64})
     model = algorithm(policy, env, seed=0, policy_kwargs={"net_arch": [16], **options.pop("network", {})}, **options)
     model.learn(64)
     scramble(model.policy)
-    stepwell.export(model, f"{name}.onnx")
+    if kind == "Taxi-v4":
+        # It always wants to drop off a passenger, which costs 10 where the mask rules it out.
+        model.policy.action_net.bias.data[5] = 100
+    if zoo:
+        old_files.save(model, Path(f"{name}.zip"))
+        stepwell.export(f"{name}.zip", f"{name}.onnx", stack(DummyVecEnv([partial(make, kind)])))
+    else:
+        stepwell.export(model, f"{name}.onnx")
 
     env = model.get_env()
+    env.unwrapped.envs[0].set_wrapper_attr("update_running_mean", False)
     if normalizer := model.get_vec_normalize_env():
         normalizer.training = normalizer.norm_reward = False
     returns = []
@@ -104,6 +118,28 @@ def module(name, network, kind, act, **options):
     report(name, kind, returns)
 
 
+def behind_vector_normaliser(name):
+    torch.manual_seed(0)
+    network = nn.Linear(3, 2).requires_grad_(False)
+    normaliser = gym.wrappers.vector.NormalizeObservation(gym.vector.SyncVectorEnv([partial(envs.make, "offset")]))
+    env = gym.wrappers.vector.TransformObservation(normaliser, lambda values: values.clip(-1, 1))
+    env = gym.wrappers.vector.ClipAction(env)
+    for seed in range(20):
+        env.reset(seed=seed)
+    stepwell.export(network, f"{name}.onnx", env, outputs=["action"])
+    assert normaliser.update_running_mean
+    assert round(normaliser.obs_rms.count) == 20
+    normaliser.update_running_mean = False
+    returns = []
+    for seed in range(EPISODES):
+        (observation, _), total, done = env.reset(seed=seed), 0.0, False
+        while not done:
+            observation, (reward,), (done,), _, _ = env.step(network(torch.tensor(observation)).numpy())
+            total += reward
+        returns.append(total)
+    report(name, "offset", returns)
+
+
 def act_with_memory(network, observation, state):
     _, logits, state = network([torch.tensor(part)[None] for part in observation], state)
     return logits[0].argmax(), state
@@ -137,8 +173,20 @@ sb3("dqn-transposed-then-stacked", DQN, "image", VecTransposeImage, stack, polic
 sb3("recurrent-ppo", RecurrentPPO, "choice", policy="MlpLstmPolicy", network={"lstm_hidden_size": 8}, batch_size=64)
 sb3("maskable-ppo", MaskablePPO, "masked")
 sb3("ppo-categorical", PPO, "choice", sampled=True)
+sb3("ppo-gymnasium-normalized-dict", PPO, "goal", stack, inner=envs.normalised)
+sb3("a2c-from-the-zoo", A2C, "offset", VecNormalize, stack, zoo=True)
+sb3("ppo-taxi", PPO, "Taxi-v4")
+sb3("maskable-ppo-taxi", MaskablePPO, "Taxi-v4", inner=envs.MaskedTaxi)
+behind_vector_normaliser("module-behind-a-vector-normaliser")
 memory = Memory()
 module(
     "recurrent-module", memory, "pair", act_with_memory, outputs=["value", "logits"], initial_state=memory.initial_state
 )
 module("module-with-two-inputs", Reacher(), "goal", reach, outputs=["squashed_mean", "log_std"])
+
+# The test runs these on the factories that they fit, and on those that they do not.
+torch.manual_seed(0)
+linear = nn.Linear(3, 2)
+stepwell.export(linear, "includes.onnx", envs.restored("torque"), outputs=["action"])
+stepwell.export(linear, "leaves.onnx", envs.restored("torque"), outputs=["action"], normalize=False)
+stepwell.export(linear, "rescaled.onnx", envs.rescaled("torque"), outputs=["action"])

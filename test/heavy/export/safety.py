@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 
 import envs
-import gymnasium as gym
 import numpy as np
 import onnx
 import onnxruntime
@@ -35,7 +34,7 @@ class Custom(nn.Module):
         return self.finish(self.head(observation), *state)
 
 
-class Export(unittest.TestCase):
+class Case(unittest.TestCase):
     def setUp(self):
         self.path = Path(self.enterContext(tempfile.TemporaryDirectory())) / "modèle final.onnx"
 
@@ -46,6 +45,8 @@ class Export(unittest.TestCase):
         self.assertEqual(self.path.read_text(), "the last good export")
         self.assertEqual(list(self.path.parent.iterdir()), [self.path])
 
+
+class Export(Case):
     def refuses_module(self, pattern, finish, outputs=("logits",), **options):
         self.refuses(pattern, Custom(finish), envs.make("choice"), outputs=outputs, **options)
 
@@ -63,6 +64,7 @@ class Export(unittest.TestCase):
         spaces = pickle.dumps(env.observation_space)
         first, second = (stepwell.export(network, self.path, env, outputs=["logits"]).read_bytes() for _ in range(2))
         self.assertEqual(first, second)
+        self.assertNotIn(b'"masks"', first)
         self.assertNotIn(b".py", first)
         self.assertTrue(network.training)
         self.assertEqual(network[0].num_batches_tracked, 0)
@@ -111,5 +113,9 @@ class Export(unittest.TestCase):
         self.refuses_module("Expected outputs to list", nn.Identity(), outputs=["mean"])
         self.refuses_module("a tensor for each of", lambda logits: (logits, logits))
         self.refuses_module("to give zeros", lambda *both: both, initial_state=lambda rows: torch.ones(rows, 2))
-        self.refuses("one environment", nn.Linear(4, 2), gym.make_vec("CartPole-v1", 2), outputs=["logits"])
-        self.refuses("got str", "model.zip")
+        self.refuses_module("Expected masks to be", nn.Identity(), masks=True)
+        self.refuses_module("Expected normalize to be", nn.Identity(), normalize=True)
+        self.refuses("to be an environment", nn.Linear(4, 2), "CartPole-v1", outputs=["logits"])
+        self.refuses("there is no file model.zip", "model.zip")
+        self.refuses("is not the zip file", __file__)
+        self.refuses("got dict", {})
