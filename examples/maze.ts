@@ -39,7 +39,7 @@ export default ({ size = 5, timeLimit = 200 }) => {
     reset({ seed }: { seed: number }) {
       doors = carve(size, randomFrom(seed));
       x = y = steps = 0;
-      // A policy never picks a move that the mask rules out.
+      // `random`, and a policy with `masks: apply`, never picks a move that the mask rules out.
       return { observation: observe(), info: { action_mask: doors[0] } };
     },
 

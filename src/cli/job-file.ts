@@ -3,9 +3,9 @@ import type { z } from 'zod';
 import { expandHome } from '../core/home-path.js';
 import { jobSchema, type Job } from '../core/job.js';
 import { simulationJobSchema, type SimulationJob } from '../core/simulation-job.js';
+import { unquoted, withUnquotedSpaces } from '../core/quoted.js';
 import { validate } from '../core/validate.js';
 import { readYamlFile } from '../core/yaml-file.js';
-import { unquoted, withUnquotedSpaces } from './quoted.js';
 
 type Values = Record<string, unknown>;
 

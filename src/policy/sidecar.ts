@@ -1,11 +1,15 @@
 /** The settings that say what a graph cannot. docs/policies.md is their reference. */
 import { z } from 'zod';
+import { numberIn } from '../core/numbers.js';
+import { unquoted } from '../core/quoted.js';
 import { validate } from '../core/validate.js';
+
+const asNumber = (value: unknown): unknown => (typeof value === 'string' ? (numberIn(value) ?? value) : value);
 
 /** One number for all values, or one for each. Lists may be nested, as NumPy's `tolist` gives them. */
 const numbers = (number: z.ZodNumber) =>
   z.preprocess(
-    (value): unknown[] | undefined => (value === undefined ? value : [value].flat(8)),
+    (value): unknown[] | undefined => (value === undefined ? value : [value].flat(8).map(asNumber)),
     z.array(number).min(1),
   );
 
@@ -91,5 +95,5 @@ export type Scaling = NonNullable<NonNullable<Sidecar['action']>['scaling']>;
 
 /** `value` is what a file held; an empty file says nothing. */
 export function parseSidecar(value: unknown, what: string): Sidecar {
-  return validate(schema, value ?? {}, what);
+  return validate(schema, unquoted(schema, value ?? {}), what);
 }

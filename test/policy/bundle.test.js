@@ -59,6 +59,10 @@ test("a hash follows the sidecar's meaning, not its spelling", async () => {
     '  normalize: {std: 1e-3, mean: 10_000}',
   ];
   assert.equal(await hashWith(lines.join('\r\n')), plain);
+  assert.equal(
+    await hashWith('observation: {divide: "2", normalize: {mean: "10", std: [["1e-3"]]}}'),
+    await hashWith('observation: {divide: 2, normalize: {mean: 10, std: 0.001}}'),
+  );
   assert.notEqual(await hashWith('outputs: {a: value, b: logits}'), plain);
   assert.equal(await hashWith('# nothing yet'), await hashOf(write()));
 });

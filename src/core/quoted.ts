@@ -1,6 +1,6 @@
-/** Templates and habit put quotes round the numbers of a job file. */
+/** Templates and habit put quotes round the numbers of a job file or a sidecar. */
 import type { z } from 'zod';
-import { numberIn } from '../core/numbers.js';
+import { numberIn } from './numbers.js';
 
 const BOOLEANS = new Map(Object.entries({ true: true, false: false }));
 const SPACE_NUMBERS = ['n', 'start', 'shape', 'low', 'high', 'nvec'];
