@@ -35,6 +35,7 @@ test("commands, job files and the library expand it, but not in an environment's
 
   assert.equal((await library.summarize('~/run')).steps, 14);
   assert.equal((await library.compare('~/run')).steps, 14);
+  assert.equal((await library.explain('~/run')).id, JSON.parse(ran.stdout).id);
   assert.equal((await library.readEpisodes('~/run').next()).value.length, 7);
   await library.exportRun('~/run', { episodes: '~/episodes.csv' });
   assert.ok((await library.replay('~/run', { episode: 0, gif: false, out: '~/again' })).matched);
@@ -61,7 +62,7 @@ test("a client's ~ is its own home, and a server does not take one for its own",
   assert.equal(data, join(home, 'data'));
 
   const program = `import stepwell
-job = stepwell.Client("${url}").submit("~/env.mjs", "random", episodes=2)
+job = stepwell.Client("${url}").submit("~/env.mjs", "~/best.onnx", episodes=2)
 print("steps", job.wait()["steps"])`;
   await startLearner(['-c', program], { STEPWELL_TOKEN_FILE: '~/kept/token' }, cwd).says(/steps 10/);
 

@@ -86,3 +86,23 @@ test("either name gives the rate, an agent's success is filled in too, and a cou
   });
   assert.deepEqual(summaryOf({ success: 3 }, {}), { metrics: { success: 1.5 } });
 });
+
+test("a Python environment's success may be an array of one value", async () => {
+  const source = `
+import gymnasium as gym
+import numpy as np
+
+class Wins(gym.Env):
+    observation_space = action_space = gym.spaces.Discrete(1)
+
+    def reset(self, *, seed=None, options=None):
+        self.info = [{"is_success": np.array([True])}, {"is_success": False}, {"is_success": None}, {}][seed % 4]
+        return 0, {}
+
+    def step(self, action):
+        return 0, 0.0, True, False, self.info
+`;
+  const job = '--env py:env.py:Wins --policy random --episodes 8 --threads 1';
+  const { summary } = await runJob(job, { cwd: folder({ 'env.py': source }) });
+  assert.equal(summary.policies[0].successRate, 0.25);
+});

@@ -1,3 +1,4 @@
+import { expandHome } from '../../core/home-path.js';
 import type { Stage } from '../../core/stages.js';
 import type { CauseKind, Distribution, Ratio } from '../../core/timings.js';
 import { readManifest, type Manifest } from '../../runs/manifest.js';
@@ -31,7 +32,7 @@ export interface ExplainOptions {
  * @throws InputError when `dir` is not a run folder.
  */
 export function explain(dir: string, { jaeger }: ExplainOptions = {}): Promise<Explanation> {
-  return explainRun(dir, jaeger, false);
+  return explainRun(expandHome(dir), jaeger, false);
 }
 
 /** The same for a run that this process has just ended. */
