@@ -1,6 +1,6 @@
 /** Checks that an environment has the Gymnasium wrappers that a policy was exported for, and none that its file holds. */
 import type { AgentSpec } from '../core/columns.js';
-import { refusal } from './readings.js';
+import { InputError } from '../core/errors.js';
 import type { Sidecar } from './sidecar.js';
 
 /** @throws InputError when a wrapper's work would be done twice, or not at all. */
@@ -10,26 +10,26 @@ export function checkWrappers({ wrappers: stated }: Sidecar, { wrappers: present
   const spare = without(present, needs);
   const twice = includes.filter((name) => spare.includes(name));
   if (twice.length > 0) {
-    throw refusal(
-      `The policy's file does the work of ${twice.join(', ')}, and so does the environment: it would be done twice.\n` +
-        'Run it on the environment without that, or export it again with normalize=False for one that restores and ' +
-        'freezes the statistics.',
-      [
-        {
-          when: "the environment's wrapper does other work",
-          sidecar: { wrappers: { includes: without(includes, twice) } },
-        },
-      ],
+    throw new InputError(
+      `The policy's file does the work of ${twice.join(', ')}, and so does the environment, ` +
+        'so it would be done twice. Choose one:\n' +
+        '- Run it on the environment without that.\n' +
+        '- Export it again with normalize=False, and have the environment restore and freeze the statistics.\n' +
+        `- If the environment's wrapper does other work, ${stating('includes', without(includes, twice))}`,
     );
   }
   const missing = without(needs, present);
   if (missing.length > 0) {
-    throw refusal(
-      `The environment lacks ${missing.join(', ')}, which the policy was exported with and which may change what it ` +
-        'sees or does.\nRun it on a py: factory that wraps the environment as in training.',
-      [{ when: 'the policy is to play without that', sidecar: { wrappers: { needs: without(needs, missing) } } }],
+    throw new InputError(
+      `The environment lacks ${missing.join(', ')}, which may change what the policy sees or does. Choose one:\n` +
+        '- Run it on a py: factory that has the wrappers that the policy was exported with.\n' +
+        `- If it is to play without that, ${stating('needs', without(needs, missing))}`,
     );
   }
+}
+
+function stating(key: string, names: readonly string[]): string {
+  return `put \`wrappers: { ${key}: [${names.join(', ')}] }\` in the sidecar, MODEL.onnx.yaml beside the model.`;
 }
 
 /** A name may be listed several times, and each mention in `others` removes one. */

@@ -5,6 +5,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
+import gymnasium as gym
 import torch
 from torch import nn
 from torch.testing import assert_close
@@ -120,6 +121,8 @@ class Modules(unittest.TestCase):
 
         with tempfile.TemporaryDirectory() as folder:
             stream.publish(stepwell.export(other, Path(folder, "whole.onnx"), stream, outputs=OUTPUTS))
+            # This one says nothing of masks, where the stream's own file does.
+            stream.publish(stepwell.export(other, Path(folder, "whole.onnx"), gym.make("CartPole-v1"), outputs=OUTPUTS))
         self.assert_acts_as(stream, other)
         self.assertRaisesRegex(stepwell.InputError, "graph that it made", stream.publish, module)
 
