@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from stepwell._versions import require
 from stepwell.errors import InputError, StepwellError, needing_export_extra
 
 if TYPE_CHECKING:
@@ -37,5 +38,7 @@ def __getattr__(name: str) -> object:
     for module, names in _MODULES.items():
         if name in names:
             with needing_export_extra(f"stepwell.{name}"):
+                if module == "_export":
+                    require("gymnasium")
                 return getattr(import_module(f"stepwell.{module}"), name)
     raise AttributeError(f"module 'stepwell' has no attribute '{name}'")

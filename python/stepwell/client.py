@@ -14,6 +14,7 @@ from urllib.parse import quote
 from ._files import files_of
 from ._http import Api, UnreachableError
 from ._local import LocalServer
+from ._versions import require
 from .errors import InputError, error_from, needing_export_extra
 from .fragment import Seat
 from .stream import Stream
@@ -154,6 +155,7 @@ class Client:
             stream = self._open(self._upload_files([policy])[0], given)
         else:
             with needing_export_extra("A stream of a module"):
+                require("gymnasium")
                 from ._live import LiveModule
             live = LiveModule(policy, self._describe(given), outputs, initial_state)
             stream = self._open(self._upload(live.files(), type(policy).__name__), given, live.weights_of)

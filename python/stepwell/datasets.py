@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ._versions import require
 from .wire import Array
 
 __all__ = ["Trajectory", "read_trajectories", "to_minari"]
@@ -68,6 +69,8 @@ def to_minari(
     **options: Any,
 ) -> Any:
     """Creates a local Minari dataset. `options` go to `minari.create_dataset_from_buffers`."""
+    require("minari")
+    require("gymnasium")
     import minari
     from minari.data_collector import EpisodeBuffer
 

@@ -6,6 +6,7 @@ import type { EnvSource } from '../envs/contract.js';
 import { bindPolicy, bindRandom, type BindOptions } from '../policy/bind.js';
 import type { PolicyDescription } from '../policy/model.js';
 import { asUsed } from '../policy/randomness.js';
+import { roundingNotes } from '../policy/rounding.js';
 import type { Lineup, Player } from './cast.js';
 import { seatingOf, type Side } from './seats.js';
 
@@ -53,15 +54,21 @@ export async function loadLineup(
       const served =
         hash === 'random' ? undefined : await inference.load(hash, models[0]?.served.device ?? settings.device);
       const durationMs = performance.now() - startMs;
+      const rounded: string[] = [];
       const seats = agents.map((index): [number, Player] => {
         const agent = source.agents[index]!;
-        const binding = served
-          ? bindPolicy(served.description, agent, actions, { record, guest, name, game: source.multiAgent })
-          : bindRandom(agent, { record });
+        if (!served) return [index, { served, binding: bindRandom(agent, { record }), opponent }];
+        const options = { record, guest, name, game: source.multiAgent };
+        const binding = bindPolicy(served.description, agent, actions, options);
+        rounded.push(...roundingNotes(served.description, binding.heads));
         return [index, { served, binding, opponent }];
       });
       const outputs = seats.flatMap(([, { binding }]) => binding.outputs);
-      if (served) models.push({ name, served: asUsed(served, outputs), startMs, durationMs, ...served.loadedAhead });
+      if (served) {
+        const used = asUsed(served, outputs);
+        const notes = [...used.notes, ...new Set(rounded)];
+        models.push({ name, served: { ...used, notes }, startMs, durationMs, ...served.loadedAhead });
+      }
       return seats;
     } catch (error) {
       throw error instanceof InputError ? new InputError(`Policy ${name}: ${error.message}`) : error;

@@ -29,7 +29,6 @@ describe('a fault in a Python environment', { concurrency: 3 }, () => {
 
   test('each wrong result is refused, and spares the slot beside it', async (t) => {
     const wrong = [
-      ['scalar', /observation to have shape \(1,\).* has shape \(\)/],
       ['long', /observation to have shape \(1,\).* has shape \(2,\)/],
       ['text', /observation to be float32/],
       ['no reward', /reward to be one number, but it is None/],

@@ -1,7 +1,9 @@
 /** Python environments through the real command. */
 import assert from 'node:assert/strict';
+import { join } from 'node:path';
 import { describe, test } from 'node:test';
 import { assertRefused, CARTPOLE_POLICY, folder, runJob, start, stepwell, until } from '../support/cli.js';
+import { node, value, writeModel } from '../support/onnx.js';
 import { below, named, readSpans } from '../support/spans.js';
 import { FIXTURES } from './support.js';
 
@@ -32,6 +34,24 @@ describe('stepwell run', { concurrency: 2 }, () => {
       (await play(`counter.py:${factory}`, 6, {}, '--num-envs 2')).episodes.map((one) => [one.return, one.truncated]);
     assert.deepEqual(await results('limited'), Array(6).fill([4, true]));
     assert.deepEqual(await results('PaidAtLimit'), Array(6).fill([104, true]));
+  });
+
+  test('an action is clipped to the bounds that the reset sets, and a note says when it is rounded', async () => {
+    const identity = { inputs: [value('obs', ['rows', 1])], outputs: [value('action', ['rows', 1])] };
+    const nodes = [node('Identity', ['obs'], ['action'])];
+    const policy = writeModel(join(folder(), 'identity.onnx'), { ...identity, nodes });
+    const run = async (name) => {
+      const job = `--env py:settling.py:${name} --episodes 4 --threads 1 --reset-option limit=5 --policy`;
+      const { summary } = await runJob([...job.split(' '), policy], { cwd: FIXTURES });
+      return [summary.policies[0].meanReturn, summary.notes];
+    };
+    assert.deepEqual(await run('Throttle'), [2.75, []]);
+    assert.deepEqual(await run('Gears'), [
+      3,
+      [
+        'identity: The action is a box of int32, so the values of the output action are rounded to the nearest whole number.',
+      ],
+    ]);
   });
 
   test('short episodes are not favoured', async () => {

@@ -10,6 +10,21 @@ import importlib
 import os
 import sys
 import types
+from typing import NoReturn
+
+
+def refuse(message: str) -> NoReturn:
+    """Answers the worker's first message with an error. A fork server leaves that to the host that replaces it."""
+    if sys.argv[-1] != "--fork-server":
+        import socket
+
+        peer = socket.socket(fileno=importlib.import_module("_stepwell.host.descriptors").SOCKET_FD)
+        connection = importlib.import_module("_stepwell.wire").Connection(peer)
+        connection.receive()
+        connection.send({"type": "error", "message": message})
+        connection.receive()
+    sys.exit(1)
+
 
 if __name__ == "__main__":
     if sys.version_info < (3, 10):  # noqa: UP036
@@ -20,8 +35,12 @@ if __name__ == "__main__":
     package.__path__ = [os.path.dirname(here)]
     # Collecting while NumPy and Gymnasium load takes time, and finds next to nothing.
     gc.disable()
+    versions = importlib.import_module("_stepwell._versions")
     try:
+        versions.require("gymnasium")
         serve = importlib.import_module("_stepwell.host.serve")
+    except versions.TooOldError as error:
+        refuse(f"{error} Or set STEPWELL_PYTHON to another Python.")
     except ModuleNotFoundError as error:
         sys.exit(
             f"{sys.executable} has no module named {error.name}. Run `{sys.executable} -m pip install gymnasium`, "

@@ -6,8 +6,10 @@ from typing import Any
 
 from ..wire import Array
 from .errors import RESET_RESULT, STEP_RESULT, ContractError, describe_value, unpack
-from .group import SLOT, Group, Seat, SlotGroup, describe_spaces, metrics_of, scalar
+from .group import SLOT, Group, Seat, SlotGroup
 from .spaces import Space
+from .values import metrics_of, scalar
+from .wrappers import is_custom, layers_of, overrides
 
 
 class Player(Seat):
@@ -30,23 +32,17 @@ class Player(Seat):
 
 class GameGroup(SlotGroup):
     @staticmethod
-    def describe(env: Any) -> dict[str, Any]:
+    def spaces_of(env: Any) -> dict[Any, tuple[Space, Space]]:
         if not getattr(env, "possible_agents", None):
             raise ContractError(
                 "The game has no possible_agents. Stepwell needs every agent that may ever join listed there."
             )
-        return {
-            "agents": [
-                {"name": str(agent), **describe_spaces(env.observation_space(agent), env.action_space(agent))}
-                for agent in env.possible_agents
-            ]
-        }
+        return {agent: (env.observation_space(agent), env.action_space(agent)) for agent in env.possible_agents}
 
     def prepare(self, env: Any) -> None:
-        self._players = {
-            agent: Player(self, str(agent), env.observation_space(agent), env.action_space(agent))
-            for agent in env.possible_agents
-        }
+        spaces = self.declared.spaces(env)
+        self._players = {agent: Player(self, str(agent), *pair) for agent, pair in spaces.items()}
+        self._custom = any(is_custom(type(layer)) for layer in layers_of(env))
         self._metrics: list[dict[str, float]] = [{} for _ in range(self.size)]
 
     @abstractmethod
@@ -65,6 +61,8 @@ class GameGroup(SlotGroup):
         for player in self._players.values():
             player.acting[slot] = player.terminated[slot] = player.truncated[slot] = False
         self.deal(slot, seed)
+        if self._custom:
+            self.declared.check(self.envs[slot])
         if not self._is_running(slot):
             raise ContractError("No agent is left to act after reset().")
 
@@ -102,6 +100,8 @@ class GameGroup(SlotGroup):
         if self._is_running(slot):
             self.terminated[slot] = self.truncated[slot] = False
             if slot not in self.final:
+                if self.declared.changes_in_steps:
+                    self.declared.check(self.envs[slot])
                 return
             for agent, info in self.infos(slot).items():
                 if agent in self._players:
@@ -168,6 +168,8 @@ class TurnGroup(GameGroup):
         super().prepare(env)
         self._paid: list[dict[Any, float]] = [{} for _ in range(self.size)]
         """How much of what `last()` would give each agent has been passed on already."""
+        self._own_last = any(overrides(layer, "last") for layer in layers_of(env))
+        """Whether `last()` may give other rewards than those that the game has added up."""
 
     def deal(self, slot: int, seed: int) -> None:
         self._paid[slot] = {}
@@ -211,11 +213,15 @@ class TurnGroup(GameGroup):
             if self.player(selected).has_ended(slot):
                 raise ContractError(_RETURNED.format(selected))
             ended = [agent for agent in env.agents if env.terminations[agent] or env.truncations[agent]]
+            if selected not in ended or self._own_last:
+                observation, reward, *_, info = env.last()
+                if self._own_last:
+                    owed = scalar(reward, f"the reward of {selected}") - self._paid[slot].get(selected, 0.0)
+                    self.player(selected).rewards[slot] += owed
             if selected not in ended:
-                observation, *_, info = env.last()
                 self.player(selected).prompt(slot, observation, info)
                 return
-            over = len(ended) == len(env.agents)
+            over = len(ended) == len(env.agents) and not self._own_last
             for agent in ended if over else [selected]:
                 self._look(slot, agent)
                 flags = env.terminations[agent], env.truncations[agent]

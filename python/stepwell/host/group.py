@@ -11,11 +11,13 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from ..wire import DTYPES, Array
-from .errors import ContractError, describe_value, report
+from .declared import Declared
+from .errors import ContractError, report
 from .generators import stir
 from .instances import Instances
 from .setbacks import is_setback
-from .spaces import Space, actions_of, conform, describe, flat_mask, leaves_of, options_of, pick, writer
+from .spaces import Space, actions_of, conform, flat_mask, leaves_of, options_of, pick, writer
+from .values import metrics_of
 
 SLOT, STARTING = 0, 1
 """The cursor's cells."""
@@ -23,9 +25,15 @@ SLOT, STARTING = 0, 1
 
 class Group(ABC):
     def __init__(
-        self, instances: Instances, start: dict[str, Any], options: dict[str, Any] | None, cursor: memoryview
+        self,
+        instances: Instances,
+        declared: Declared,
+        start: dict[str, Any],
+        options: dict[str, Any] | None,
+        cursor: memoryview,
     ) -> None:
         self.instances = instances
+        self.declared = declared
         self.size: int = start["slots"]
         self.dtypes: dict[str, str] = start["dtypes"]
         self.fresh_instance: bool = start["freshInstance"]
@@ -41,14 +49,20 @@ class Group(ABC):
         self.final: Collection[int] = ()
         """The slots whose episodes the worker will cut after this step."""
         self._variants = [0] * self.size
-        self._description = self.describe(instances.first)
+        self.clock = [0]
+        """The number of resets and steps that it has been asked for."""
         self._reply: dict[str, Any] = {}
         self.prepare(instances.first)
 
     @staticmethod
     @abstractmethod
+    def spaces_of(env: Any) -> dict[Any, tuple[Space, Space]]:
+        """Each agent's observation space and action space. The only agent of an environment is None."""
+
+    @staticmethod
     def describe(env: Any) -> dict[str, Any]:
-        """The fields of the `ready` message."""
+        """The fields of the `ready` message besides the spaces."""
+        return {}
 
     @abstractmethod
     def prepare(self, env: Any) -> None:
@@ -63,6 +77,7 @@ class Group(ABC):
     def answer(self, stepping: bool, tensors: dict[str, Array], final: Collection[int]) -> dict[str, Any]:
         """Takes a reset or a step, and leaves its result in the columns. Gives the fields of the result's header."""
         self._reply = {}
+        self.clock[0] += 1
         self.final = final
         self.terminated.fill(False)
         self.truncated.fill(False)
@@ -81,14 +96,11 @@ class Group(ABC):
     def make(self, variant: int) -> Any:
         self.cursor[STARTING] = 1
         env = self.instances.take(variant)
-        if env is not self.instances.first and not self.has_same_spaces(env):
+        if env is not self.instances.first and not self.declared.fits_new(env):
             self.instances.discard(env)
             raise ContractError("A new instance has other spaces than the first one had. They must all be alike.")
         self.cursor[STARTING] = 0
         return env
-
-    def has_same_spaces(self, env: Any) -> bool:
-        return self.describe(env) == self._description
 
     def reset_arguments(self, seed: Any) -> dict[str, Any]:
         return {"seed": seed} if self.options is None else {"seed": seed, "options": copy.deepcopy(self.options)}
@@ -201,29 +213,3 @@ class Seat:
             column = self._group.columns[leaf.name]
             part = None if mask is None else pick(mask, leaf)
             column[slot] = part is None or conform(flat_mask(part), "the action mask", column.shape[1:], column.dtype)
-
-
-def describe_spaces(observation_space: Space, action_space: Space) -> dict[str, Any]:
-    return {"observationSpace": describe(observation_space), "actionSpace": describe(action_space)}
-
-
-def scalar(value: Any, name: str) -> float:
-    """A reward or a flag. An array of one is taken too, as environments often compute a reward from the action."""
-    if type(value) is float or type(value) is bool or type(value) is int:
-        return value
-    array = np.asarray(value)
-    if array.size != 1 or array.dtype.kind not in "biuf":
-        raise ContractError(f"Expected {name} to be one number, but it is {describe_value(value)}.")
-    return float(array.item())
-
-
-def metrics_of(info: Any, prefix: str = "") -> dict[str, float]:
-    if not info:
-        return {}
-    numbers = (int, float, np.integer, np.floating, np.bool_)
-    values = {key: value[()] if isinstance(value, np.ndarray) else value for key, value in info.items()}
-    return {
-        f"{prefix}{key}": float(value)
-        for key, value in values.items()
-        if isinstance(value, numbers) and math.isfinite(value)
-    }

@@ -15,7 +15,7 @@ from typing import Any
 
 import gymnasium
 
-from .errors import ContractError
+from .errors import ContractError, old_gym
 from .frames import MODE
 
 Factory = Callable[[], Any]
@@ -83,6 +83,8 @@ def explain(error: Exception) -> dict[str, str]:
             "message": f"{str(error).rstrip('.')}. Install it for {sys.executable}, or activate the virtualenv that "
             "has it, or set STEPWELL_PYTHON."
         }
+    if isinstance(error, gymnasium.error.UnregisteredEnv) and "gym" in sys.modules:
+        return {"message": f"{error} Was it registered with `gym.register`? {old_gym()}", "detail": ""}
     if isinstance(error, gymnasium.error.UnregisteredEnv | gymnasium.error.DeprecatedEnv):
         return {"message": f"{error} If a package registers the id, name it too: gym:package:Id.", "detail": ""}
     return {}

@@ -13,7 +13,7 @@ _SWITCHES = ("update_running_mean", "update_obs_rms", "training")
 
 
 def still_updating(layers: list[Any]) -> list[str]:
-    """A sentence for each, with the way to freeze it. Rewards do not count, as a score is taken beneath their wrapper."""
+    """A sentence for each, with the way to freeze it. A score is taken beneath one for rewards."""
     sentences = []
     for layer in layers:
         field = next((name for name in _STATISTICS if getattr(layer, "__dict__", {}).get(name) is not None), None)

@@ -9,6 +9,7 @@ import sys
 import traceback
 from typing import Any, NoReturn
 
+from .declared import Declared
 from .descriptors import CURSOR_BYTES, CURSOR_FD, SOCKET_FD, claim
 from .errors import ContractError, report
 from .file_log import FileLog
@@ -85,6 +86,8 @@ def _serve(connection: Link, target: list[str], loaded_before: set[str], forked:
             description["wrappers"] = wrappers
         own = own_modules(set(sys.modules) - loaded_before)
         version = fingerprint(env, own, registered=target[0] == "gym")
+        declared = Declared(env, kind.spaces_of, opening.header, stock=is_stock(target))
+        description.update(declared.fields, **({"spent": True} if declared.spent else {}))
     except Exception as error:
         connection.send({"type": "error", **report(error), **explain(error)})
         return False
@@ -98,7 +101,7 @@ def _serve(connection: Link, target: list[str], loaded_before: set[str], forked:
             # A second `start` comes when a job takes over the host of its trial episodes.
             if group:
                 group.give_back()
-            group = kind(instances, request.header, opening.header.get("resetOptions"), cursor)
+            group = kind(instances, declared, request.header, opening.header.get("resetOptions"), cursor)
             connection.forget()
         elif request.header["type"] == "render":
             connection.send(*answer_render(group.envs[request.header["slot"]]))
@@ -135,7 +138,7 @@ def _kind_of(env: Any) -> type[Group]:
         from .games import ParallelGroup
 
         return ParallelGroup
-    if all(hasattr(env, name) for name in ("observation_space", "action_space", "reset", "step")):
+    if all(hasattr(env, name) for name in ("reset", "step")):
         return SingleGroup
     raise ContractError(
         "The factory must return a Gymnasium or PettingZoo environment, with observation_space, action_space, reset "

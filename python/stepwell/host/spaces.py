@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from ..wire import DTYPES, Array
-from .errors import OLD_GYM, ContractError, describe_value
+from .errors import ContractError, describe_value, old_gym
 
 Space = spaces.Space[Any]
 Write = Callable[[int, Any], None]
@@ -18,11 +18,11 @@ Write = Callable[[int, Any], None]
 def describe(space: Space) -> dict[str, Any]:
     if isinstance(space, spaces.Box):
         bounds = {} if space.dtype == np.bool_ else {"low": _bound(space.low), "high": _bound(space.high)}
-        return {"type": "box", "shape": space.shape, "dtype": str(space.dtype), **bounds}
+        return {"type": "box", "shape": list(space.shape), "dtype": str(space.dtype), **bounds}
     if isinstance(space, spaces.Discrete):
         return {"type": "discrete", "n": int(space.n), "start": int(space.start)}
     if isinstance(space, spaces.MultiDiscrete):
-        shape = {} if len(space.shape) == 1 else {"shape": space.shape}
+        shape = {} if len(space.shape) == 1 else {"shape": list(space.shape)}
         start = space.start.ravel().tolist()
         return {"type": "multiDiscrete", "nvec": space.nvec.ravel().tolist(), "start": start, **shape}
     if isinstance(space, spaces.MultiBinary):
@@ -33,7 +33,7 @@ def describe(space: Space) -> dict[str, Any]:
     if isinstance(space, spaces.Tuple):
         return {"type": "tuple", "spaces": [describe(part) for part in space.spaces]}
     module = type(space).__module__
-    fix = OLD_GYM if module.startswith("gym.") else "Add a wrapper that turns it into arrays of a fixed size."
+    fix = old_gym() if module.startswith("gym.") else "Add a wrapper that turns it into arrays of a fixed size."
     raise ContractError(
         "Expected Gymnasium's Box, Discrete, MultiDiscrete, MultiBinary, Dict or Tuple, but a space is "
         f"{module}.{type(space).__name__}. {fix}"
@@ -86,6 +86,8 @@ def conform(value: Any, name: str, shape: tuple[int, ...], dtype: np.dtype[Any])
         array = np.asarray(None)
     if array.dtype.kind not in "biuf":
         raise ContractError(f"Expected {name} to be {dtype} of shape {shape}, but it is {describe_value(value)}.")
+    if array.shape == () and math.prod(shape) == 1:
+        array = array.reshape(shape)
     if array.shape != shape:
         raise ContractError(
             f"Expected {name} to have shape {shape}, as its space says, but it has shape {array.shape}."

@@ -12,20 +12,27 @@ from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 
 from ..wire import Array
 from .errors import RESET_RESULT, STEP_RESULT, ContractError, unpack
-from .group import STARTING, Group, Seat, describe_spaces, metrics_of, scalar
-from .wrappers import LIFE_ENDERS, RECORDERS, RESCALERS, class_names, layers_of, members_of
+from .group import STARTING, Group, Seat
+from .lanes import Lanes, check_score
+from .spaces import Space
+from .values import metrics_of, scalar
 
 
 class VectorGroup(Group):
     @staticmethod
+    def spaces_of(env: Any) -> dict[Any, tuple[Space, Space]]:
+        return {None: (env.single_observation_space, env.single_action_space)}
+
+    @staticmethod
     def describe(env: Any) -> dict[str, Any]:
-        _check_score(env)
-        return {"slots": int(env.num_envs), **describe_spaces(env.single_observation_space, env.single_action_space)}
+        check_score(env)
+        return {"slots": int(env.num_envs)}
 
     def prepare(self, env: Any) -> None:
         del self.columns["seconds"]
-        self._seat = Seat(self, "", env.single_observation_space, env.single_action_space)
-        self._actions = [env.single_action_space.sample()] * self.size
+        observation_space, action_space = self.declared.spaces(env)[None]
+        self._seat = Seat(self, "", observation_space, action_space)
+        self._actions = [action_space.sample()] * self.size
         self._running: set[int] = set()
         mode = getattr(env.unwrapped, "autoreset_mode", None) or env.metadata.get("autoreset_mode")
         self._mode = getattr(mode, "value", mode)
@@ -37,6 +44,7 @@ class VectorGroup(Group):
                 self.discard(0)
             if self.envs[0] is None:
                 self.envs[0] = self.make(0)
+                self._inside = Lanes(self.envs[0], self.clock)
             env = self.envs[0]
             seed: list[int] | int
             if hasattr(env.unwrapped, "env_fns"):
@@ -45,11 +53,13 @@ class VectorGroup(Group):
             else:
                 # Lanes often count up from the one seed, which would repeat the starts of another wave's episodes.
                 seed = int(np.random.SeedSequence(seeds).generate_state(1)[0] >> 2)
-            batch, infos = unpack(env.reset(**self.reset_arguments(seed)), "reset", RESET_RESULT)
+            batch, infos = unpack(self._inside.reset(self.reset_arguments(seed)), "reset", RESET_RESULT)
+            self.declared.check(env)
+            masks = self._inside.masks()
             observations = self._lanes(iterate(env.observation_space, batch), "observations")
             for slot in slots:
                 self._seat.observe(slot, observations[slot])
-                self._seat.mask(slot, _lane_of(infos or {}, slot).get("action_mask"))
+                self._store_mask(slot, masks, _lane_of(infos or {}, slot))
         except Exception as error:
             self._fail_all(slots, error)
 
@@ -73,31 +83,39 @@ class VectorGroup(Group):
         batch, *numbers, infos = unpack(env.step(actions), "step", STEP_RESULT)
         observations = self._lanes(iterate(env.observation_space, batch), "observations")
         rewards, terminated, truncated = map(self._lanes, numbers, ("rewards", "terminations", "truncations"))
+        masks = self._inside.masks()
+        ended = np.array([bool(one or other) for one, other in zip(terminated, truncated, strict=True)])
         for slot in self._running:
             try:
-                self._store(slot, observations[slot], rewards[slot], terminated[slot], truncated[slot], infos or {})
+                self._seat.rewards[slot] = scalar(rewards[slot], "the reward")
+                self.terminated[slot], self.truncated[slot] = bool(terminated[slot]), bool(truncated[slot])
+                self._store(slot, observations[slot], bool(ended[slot]), masks, _lane_of(infos or {}, slot))
             except ContractError as error:
                 self.add_error(slot, error)
-        if self._mode == "Disabled" and (ended := np.logical_or(terminated, truncated)).any():
+        if all(ended[slot] or slot in self.final for slot in self._running):
+            return
+        if self.declared.changes_in_steps:
+            self.declared.check(env)
+        if self._mode == "Disabled" and ended.any():
             env.reset(options={**copy.deepcopy(self.options or {}), "reset_mask": ended})
 
-    def _store(self, slot: int, observation: Any, reward: Any, terminated: Any, truncated: Any, infos: Any) -> None:
-        info = _lane_of(infos, slot)
+    def _store(self, slot: int, observation: Any, ended: bool, masks: Any, info: dict[str, Any]) -> None:
         if "timings_ms" in info:
             self.add_timings(slot, info["timings_ms"])
-        self._seat.rewards[slot] = scalar(reward, "the reward")
-        self.terminated[slot], self.truncated[slot] = terminated, truncated
-        if not (terminated or truncated):
-            self._seat.mask(slot, info.get("action_mask"))
+        restarted = False
+        if not ended:
+            self._store_mask(slot, masks, info)
         elif final_key := next((key for key in ("final_obs", "final_observation") if key in info), None):
-            observation, info = info[final_key], {"episode": info.get("episode"), **info.get("final_info", {})}
+            observation, info, restarted = info[final_key], info.get("final_info", {}), True
         elif self._mode == "SameStep":
             raise ContractError('The VectorEnv resets in the same step, but gave no info["final_obs"].')
         self._seat.observe(slot, observation)
-        if terminated or truncated or slot in self.final:
-            record = info.get("episode")
-            score = float(record["r"]) if isinstance(record, dict) and "r" in record else None
-            self.add_ending(slot, metrics_of(info), score)
+        if ended or slot in self.final:
+            self.add_ending(slot, metrics_of(info), self._inside.score(slot, info, restarted=restarted))
+
+    def _store_mask(self, slot: int, masks: Any, info: dict[str, Any]) -> None:
+        mask = None if masks is None else masks[slot]
+        self._seat.mask(slot, info.get("action_mask") if mask is None else mask)
 
     def _lanes(self, values: Any, name: str) -> list[Any]:
         lanes = list(values)
@@ -125,18 +143,3 @@ def _lane_of(infos: dict[str, Any], lane: int) -> dict[str, Any]:
         elif isinstance(values, list | tuple) or np.ndim(values) > 0:
             info[key] = values[lane]
     return info
-
-
-def _check_score(env: Any) -> None:
-    """Refuses a VectorEnv whose episodes are lives, or whose true rewards cannot be seen from outside."""
-    layers = layers_of(env) + [layer for member in members_of(env)[:1] for layer in layers_of(member)]
-    recorded = False
-    for layer in reversed(layers):
-        names = class_names(layer)
-        recorded = recorded or bool(names & RECORDERS)
-        ends_lives = names & {*LIFE_ENDERS, "AtariVectorEnv"} or vars(layer).get("terminal_on_life_loss")
-        if ends_lives or (names & RESCALERS and not recorded):
-            raise ContractError(
-                f"The VectorEnv holds {type(layer).__name__}, which hides the game's own score. Return one "
-                "environment with its wrappers instead: Stepwell runs many of them in parallel."
-            )

@@ -1,18 +1,82 @@
-"""What the wrappers round an environment do to its score. They are told by name, since CleanRL and others copy them."""
+"""The wrappers round an environment. They are told by name, since CleanRL and others copy them."""
 
+import functools
 import math
+from collections.abc import Callable
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from gymnasium.wrappers import OrderEnforcing, TimeLimit
 
 RECORDERS = {"Monitor", "RecordEpisodeStatistics"}
 RESCALERS = {"ClipReward", "ClipRewardEnv", "NormalizeReward"}
 LIFE_ENDERS = {"EpisodicLifeEnv"}
-_MARKS = RECORDERS | RESCALERS | LIFE_ENDERS
+_LIBRARIES = {"abc", "ale_py", "builtins", "gymnasium", "numpy", "pettingzoo", "stable_baselines3", "typing"}
+_likenesses: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
 
 
-def class_names(env: Any) -> set[str]:
-    return {base.__name__ for base in type(env).__mro__}
+class Tap:
+    """Stands in for the environment that a wrapper holds, and shows that wrapper's steps and resets to a tally."""
+
+    __slots__ = ("_stepwell_game", "_stepwell_tally")
+
+    def __init__(self, game: Any, tally: Any) -> None:
+        object.__setattr__(self, "_stepwell_game", game)
+        object.__setattr__(self, "_stepwell_tally", tally)
+
+    @staticmethod
+    def beneath(wrapper: Any, new_tally: Callable[[], Any]) -> Any:
+        """The tally beneath a wrapper, which gets a new one if it has none."""
+        if type(wrapper.env) is not Tap:
+            wrapper.env = Tap(wrapper.env, new_tally())
+        return wrapper.env._stepwell_tally
+
+    def step(self, action: Any) -> Any:
+        return self._stepwell_tally.step(self._stepwell_game, action)
+
+    def reset(self, *args: Any, **kwargs: Any) -> Any:
+        self._stepwell_tally.note_reset()
+        return self._stepwell_game.reset(*args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stepwell_game, name)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """What `isinstance` goes by."""
+        return type(self._stepwell_game)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self._stepwell_game, name, value)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return Tap, (self._stepwell_game, self._stepwell_tally)
+
+    def __repr__(self) -> str:
+        return repr(self._stepwell_game)
+
+    def __str__(self) -> str:
+        return str(self._stepwell_game)
+
+
+def class_names(env: Any) -> frozenset[str]:
+    return _names_of(type(env))  # type: ignore[arg-type]
+
+
+@functools.cache
+def _names_of(kind: type) -> frozenset[str]:
+    return frozenset(base.__name__ for base in kind.__mro__)
+
+
+def is_custom(definition: Any) -> bool:
+    """Whether a class or a function is from outside the few libraries whose ways the host knows."""
+    return str(definition.__module__).partition(".")[0] not in _LIBRARIES
+
+
+def overrides(layer: Any, method: str) -> bool:
+    """Whether the layer's method is custom code."""
+    owner = next((base for base in type(layer).__mro__ if method in vars(base)), object)
+    return is_custom(owner)
 
 
 def layers_of(env: Any) -> list[Any]:
@@ -21,6 +85,8 @@ def layers_of(env: Any) -> list[Any]:
     while True:
         fields = getattr(layers[-1], "__dict__", {})
         inner = fields.get("env", fields.get("aec_env", fields.get("venv")))
+        if type(inner) is Tap:
+            inner = inner._stepwell_game
         if not hasattr(inner, "step") or any(inner is layer for layer in layers):
             return layers
         layers.append(inner)
@@ -31,13 +97,12 @@ def members_of(env: Any) -> list[Any]:
     core = layers_of(env)[-1]
     if not class_names(core) & {"VectorEnv", "VecEnv"}:
         return []
-    if members := getattr(core, "envs", None):
+    if (members := getattr(core, "envs", None)) is not None:
         return list(members) if isinstance(members, list | tuple) else []
-    if not hasattr(core, "env_fns"):
-        return []
-    member = core.env_fns[0]()
-    member.close()
-    return [member]
+    if hasattr(core, "env_fns") and core not in _likenesses:
+        _likenesses[core] = core.env_fns[0]()
+        _likenesses[core].close()
+    return [_likenesses[core]] if hasattr(core, "env_fns") else []
 
 
 def all_layers(env: Any) -> list[Any]:
@@ -57,45 +122,3 @@ def peel(env: Any) -> tuple[Any, float]:
             limit = min(limit, float(env._max_episode_steps))
         env = env.env
     return env, limit
-
-
-class Tally:
-    """Adds up a game's rewards beneath the wrappers that change them, and sees when it ends and restarts."""
-
-    def __init__(self, game: Any) -> None:
-        self.score = 0.0
-        self.previous_score = 0.0
-        self.over = False
-        self.resets = 0
-        self._step, self._reset = game.step, game.reset
-        game.step, game.reset = self.step, self.reset
-
-    def step(self, action: Any) -> Any:
-        result = self._step(action)
-        self.score += float(result[1])
-        self.over = bool(result[2] or result[3])
-        return result
-
-    def reset(self, **kwargs: Any) -> Any:
-        self.previous_score, self.score = self.score, 0.0
-        self.over = False
-        self.resets += 1
-        return self._reset(**kwargs)
-
-
-def tally_of(env: Any) -> Tally | None:
-    """The tally that keeps an instance's score, or None where the sum of its rewards is the score."""
-    layers = layers_of(env)
-    marked = [depth for depth, layer in enumerate(layers[:-1]) if class_names(layer) & _MARKS]
-    if "AtariEnv" in class_names(layers[-1]):
-        game = layers[-1]
-    elif marked:
-        game = layers[marked[-1] + 1]
-    else:
-        return None
-    for layer in layers:
-        # Gymnasium's wrapper starts a new game at each reset, so a whole one can only be played without its endings.
-        if "AtariPreprocessing" in class_names(layer):
-            layer.terminal_on_life_loss = False
-    tally = getattr(game.step, "__self__", None)
-    return tally if isinstance(tally, Tally) else Tally(game)

@@ -30,10 +30,17 @@ export async function openHost(request: EnvRequest): Promise<EnvSource> {
     await spare.close();
     throw error;
   }
+  // A host that was reset to see the spaces plays no episode, and those that do are told what it saw.
+  const { spent, observationSpace, actionSpace, agents: seats } = first.header as Header & Record<string, unknown>;
+  const settled = spent ? { observationSpace, actionSpace, agents: seats } : undefined;
+  if (spent) {
+    await spare.close();
+    spare = undefined;
+  }
 
   const check = async (host: Host): Promise<Fault | undefined> => {
     try {
-      const { header, fingerprint } = await greet(host, command, request);
+      const { header, fingerprint } = await greet(host, command, request, settled);
       // An answer that is word for word the first one needs no checking.
       const same =
         isDeepStrictEqual(header, first.header) ||
@@ -94,10 +101,10 @@ interface Greeting {
 }
 
 /** Has a new host load the environment and describe it. */
-async function greet(host: Host, command: HostCommand, request: EnvRequest): Promise<Greeting> {
+async function greet(host: Host, command: HostCommand, request: EnvRequest, settled?: object): Promise<Greeting> {
   const { env, args, resetOptions, render } = request;
   const fileLog = command.kind === 'python' ? request.fileLog : undefined;
-  const opening = { type: 'open', protocol: HOST_PROTOCOL, args, resetOptions, render, fileLog };
+  const opening = { type: 'open', protocol: HOST_PROTOCOL, args, resetOptions, render, fileLog, settled };
   const answer = await host.ask(opening, 'start');
   if (answer instanceof Loss) throw new InputError(describeLoss(answer, host, command, env));
   const { version = '' } = answer.header as { version?: string };

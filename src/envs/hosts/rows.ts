@@ -187,10 +187,15 @@ function storeMask(
   }
 }
 
-function rowsOf(tensor: Tensor | undefined, { name, dtype, shape }: RowSpec, count: number): NumberArray | undefined {
+function rowsOf(
+  tensor: Tensor | undefined,
+  { name, dtype, shape, size }: RowSpec,
+  count: number,
+): NumberArray | undefined {
   if (!tensor) return undefined;
   const [rows, ...axes] = tensor.shape;
-  const fits = rows === count && axes.length === shape.length && axes.every((length, i) => length === shape[i]);
+  const asDeclared = axes.length === shape.length && axes.every((length, i) => length === shape[i]);
+  const fits = rows === count && (asDeclared || (axes.length === 0 && size === 1));
   if (tensor.dtype === dtype && fits) return tensor.data as NumberArray;
   throw new WireError(
     `${name} must be ${dtype} [${[count, ...shape].join(', ')}], but is ${tensor.dtype} [${tensor.shape.join(', ')}]`,

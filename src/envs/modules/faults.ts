@@ -7,14 +7,16 @@ export class Breach extends Error {}
 
 const OWN_CODE = new URL('../../', import.meta.url).href;
 
-/** What a module threw or broke, with a stack trace that keeps only the user's frames. Only a setback has a `kind`. */
+/** What a module threw or broke, with a stack trace. Only a setback has a `kind`. */
 export function causeOf(thrown: unknown): Pick<Fault, 'message' | 'detail'> & { kind?: 'setback' } {
   if (thrown instanceof Breach) return { message: thrown.message };
   if (!(thrown instanceof Error)) return { message: `threw ${show(thrown)}` };
   const isPlumbing = (line: string): boolean =>
     /^\s+at /.test(line) && (line.includes(OWN_CODE) || line.includes('node:internal'));
   const stack = String(thrown.stack).split('\n');
-  const detail = stack.filter((line) => !isPlumbing(line)).join('\n');
+  // Stepwell's own frames are left out, unless it arose in one of them.
+  const origin = stack.find((line) => /^\s+at .*:\d+\)?$/.test(line) && !/[( ]node:/.test(line));
+  const detail = stack.filter((line) => origin?.includes(OWN_CODE) || !isPlumbing(line)).join('\n');
   return { message: String(thrown).split('\n')[0]!, detail, ...(isSetbackError(thrown) && { kind: 'setback' }) };
 }
 

@@ -19,6 +19,8 @@ export interface CompiledModule {
   files: string[];
   /** Runs the module's top level, with variables of its own each time. */
   evaluate: TopLevel;
+  /** The text of each of its own files. */
+  sources: readonly string[];
   /** Whether this word is in any of its own files. */
   mentions: (word: string) => boolean;
 }
@@ -90,7 +92,14 @@ async function compile(entry: string): Promise<Cached> {
     return (await topLevel)(fs);
   };
   const mentions = (word: string): boolean => [...sources.values()].some((text) => text.split(/\W+/).includes(word));
-  return { stamps, files: [...stamps.keys()], fingerprint: digest(parts.sort().join('\n')), evaluate, mentions };
+  return {
+    stamps,
+    files: [...stamps.keys()],
+    fingerprint: digest(parts.sort().join('\n')),
+    evaluate,
+    sources: [...sources.values()],
+    mentions,
+  };
 }
 
 /** By way of a file, since Node applies no source map to a `data:` URL. */

@@ -3,6 +3,7 @@ import type { EnvRequest } from '../contract.js';
 import { show } from '../show.js';
 import { isThenable, withDeadline } from './deadline.js';
 import { Breach, causeOf, lateMessage } from './faults.js';
+import type { SpaceCheck } from './spaces.js';
 import { isRecord } from './values.js';
 
 /** An object made by a user's code. Nothing about what its methods take and give is trusted. */
@@ -32,6 +33,7 @@ export class Maker {
     readonly make: (slots: number) => unknown,
     readonly request: EnvRequest,
     readonly cursor: Cursor,
+    readonly spaces?: SpaceCheck,
   ) {}
 
   /** A copy for each reset, since an environment may change what it is given. */

@@ -7,9 +7,8 @@ import { FileLog } from '../file-log.js';
 import type { GroupState } from '../group-state.js';
 import { resolveEnvPath } from '../paths.js';
 import { show } from '../show.js';
-import { parseSpace } from '../space-schema.js';
 import { makeWatched, type Factory } from './arguments.js';
-import { withDeadline } from './deadline.js';
+import { isThenable, withDeadline } from './deadline.js';
 import { Breach, causeOf, lateMessage } from './faults.js';
 import { compileModule, type Exports } from './load.js';
 import { loggedFs } from './logged-fs.js';
@@ -17,21 +16,27 @@ import { instanceOf, Maker, NO_TICKET } from './maker.js';
 import { MultiAgent } from './multi-agent.js';
 import { SingleAgent } from './single-agent.js';
 import { SlotGroup } from './slot-group.js';
+import { agentsOf, computesSpaces, mayChangeSpaces, SpaceCheck, type Declared } from './spaces.js';
 import { isRecord } from './values.js';
 import { VectorGroup, Vectorised } from './vectorised.js';
 
-const MAX_AGENTS = 1024;
-
-/** What the default export gives. Its keys say which of the three kinds of module it is. */
-type Declared = Record<string, unknown>;
+/** The object that each instance of a vectorised module came from, and which has its spaces. */
+const declarers = new WeakMap<object, Declared>();
 
 export const openModule: OpenEnv = async (request, cursor) => {
   const compiled = await compileModule(resolveEnvPath(request, request.env));
   const log = new FileLog(request.fileLog);
   for (const file of compiled.files) log.note(file, 'read');
   const fs = loggedFs(log);
-  const factory = await starting(request, cursor, async () => factoryOf(await compiled.evaluate(fs), request));
-  const made = await starting(request, cursor, () => makeWatched(factory, request, compiled.mentions));
+  const load = async (): Promise<{ factory: Factory; made: unknown }> => {
+    const factory = await starting(request, cursor, async () => factoryOf(await compiled.evaluate(fs), request));
+    return { factory, made: await starting(request, cursor, () => makeWatched(factory, request, compiled.mentions)) };
+  };
+  const first = await load();
+  const { agents, multiAgent, changing, spent } = await describe(first.made, compiled.sources, request, cursor);
+  // A reset may have moved a counter, in the instance or in the module, so neither goes on to play.
+  const { factory, made } = spent ? await load() : first;
+  const spaces = new SpaceCheck(agents, changing, (instance) => declarers.get(instance) ?? (instance as Declared));
   const makeWith = (own: Factory): unknown => own(structuredClone(request.args));
   const declared = made as Declared;
   const vectorised = typeof declared?.vector === 'function';
@@ -48,35 +53,81 @@ export const openModule: OpenEnv = async (request, cursor) => {
     const own: unknown = await makeWith(factoryOf(await compiled.evaluate(fs), request));
     return vectorised ? vectorOf(own, slots) : own;
   };
-  const sharedMaker = new Maker(make, request, cursor);
+  const sharedMaker = new Maker(make, request, cursor, spaces);
   const close = async (): Promise<void> => sharedMaker.close(takeSpare());
 
+  const create = (state: GroupState, { freshInstance, ownCopy, ownProcess }: Isolation): VectorEnv => {
+    const maker = ownCopy ? new Maker(makeFromCopy, request, cursor, spaces) : sharedMaker;
+    if (vectorised && !freshInstance && !ownProcess) return new VectorGroup(state, maker);
+    const protocol = vectorised
+      ? new Vectorised(state, maker, 1)
+      : new (multiAgent ? MultiAgent : SingleAgent)(state, maker);
+    return new SlotGroup(state, maker, protocol, freshInstance);
+  };
+  return { agents, multiAgent, hosted: false, fingerprint: compiled.fingerprint, create, close } satisfies EnvSource;
+};
+
+interface Description {
+  agents: AgentSpec[];
+  multiAgent: boolean;
+  /** Whether the spaces may change at any step. */
+  changing: boolean;
+  /** Whether `made` was reset to see the spaces that a reset sets, and then closed. */
+  spent: boolean;
+}
+
+/** @throws InputError, after closing `made`. */
+async function describe(
+  made: unknown,
+  sources: readonly string[],
+  request: EnvRequest,
+  cursor: Cursor,
+): Promise<Description> {
+  const declared = made as Declared;
+  const vectorised = typeof declared?.vector === 'function';
+  const maker = new Maker((slots) => (vectorised ? vectorOf(declared, slots) : made), request, cursor);
+  let lane: unknown;
+  const close = async (): Promise<void> => {
+    if (vectorised && lane) await maker.close(lane);
+    await maker.close(made);
+  };
+  const reset = async (): Promise<void> => {
+    const options = maker.resetOptions();
+    const start = vectorised ? { slots: Int32Array.of(0), seeds: Int32Array.of(0) } : { seed: 0 };
+    await instanceOf((lane = await maker.make(1))).reset({ ...start, options });
+  };
   try {
-    const agents = await starting(request, cursor, () => {
+    const description = await starting(request, cursor, async () => {
       if (!vectorised) instanceOf(made);
-      return agentsOf(declared, request.env);
+      const changing = mayChangeSpaces(sources, declared);
+      const spent = changing || computesSpaces(declared);
+      try {
+        if (spent) await reset();
+      } catch (error) {
+        // With spaces to go by, each episode can report its own failure.
+        if (!declared.observationSpace || !declared.actionSpace) throw error;
+      }
+      const multiAgent = declared.possibleAgents !== undefined;
+      return { agents: agentsOf(declared, request.env), multiAgent, changing, spent };
     });
-    const multiAgent = declared.possibleAgents !== undefined;
-    if (multiAgent && vectorised) {
+    if (description.multiAgent && vectorised) {
       throw new InputError(`${request.env} has both possibleAgents and vector. A vectorised module has one agent.`);
     }
-    const create = (state: GroupState, { freshInstance, ownCopy, ownProcess }: Isolation): VectorEnv => {
-      const maker = ownCopy ? new Maker(makeFromCopy, request, cursor) : sharedMaker;
-      if (vectorised && !freshInstance && !ownProcess) return new VectorGroup(state, maker);
-      const protocol = vectorised
-        ? new Vectorised(state, maker, 1)
-        : new (multiAgent ? MultiAgent : SingleAgent)(state, maker);
-      return new SlotGroup(state, maker, protocol, freshInstance);
-    };
-    return { agents, multiAgent, hosted: false, fingerprint: compiled.fingerprint, create, close } satisfies EnvSource;
+    if (description.spent) await close();
+    return description;
   } catch (error) {
     await close();
     throw error;
   }
-};
+}
 
 function vectorOf(declared: unknown, slots: number): unknown {
-  return (declared as { vector(size: number): unknown }).vector(slots);
+  const adopt = (instance: unknown): unknown => {
+    if (isRecord(instance)) declarers.set(instance, declared as Declared);
+    return instance;
+  };
+  const made = (declared as { vector(size: number): unknown }).vector(slots);
+  return isThenable(made) ? made.then(adopt) : adopt(made);
 }
 
 /**
@@ -113,34 +164,4 @@ function factoryOf(exports: Exports, { env }: EnvRequest): Factory {
   }
   const isClass = /^class\b/.test(Function.prototype.toString.call(given));
   return isClass ? (args) => Reflect.construct(given, [args]) as unknown : (given as Factory);
-}
-
-function agentsOf(declared: Declared, env: string): AgentSpec[] {
-  for (const [python, own] of [
-    ['possible_agents', 'possibleAgents'],
-    ['observation_space', 'observationSpace'],
-    ['action_space', 'actionSpace'],
-  ] as const) {
-    if (python in declared && !(own in declared))
-      throw new InputError(`${env} has ${python}. In a module, name it ${own}.`);
-  }
-  const names = declared.possibleAgents;
-  const specOf = (name: string, owner: string): AgentSpec => {
-    const spaceOf = (key: string) => {
-      const space = declared[key];
-      return parseSpace(typeof space === 'function' ? space.call(declared, name) : space, `The ${key} of ${owner}`);
-    };
-    return { name, observationSpace: spaceOf('observationSpace'), actionSpace: spaceOf('actionSpace') };
-  };
-  if (names === undefined) return [specOf('agent', env)];
-
-  // A name that every object inherits, such as "constructor", would seem to be in every record.
-  const isName = (name: unknown): name is string => typeof name === 'string' && name !== '' && !(name in {});
-  const valid = Array.isArray(names) && names.length > 0 && names.length <= MAX_AGENTS && names.every(isName);
-  if (!valid || new Set(names).size < names.length) {
-    throw new InputError(
-      `The possibleAgents of ${env} must be an array of 1 to ${MAX_AGENTS} different names, but is ${show(names)}.`,
-    );
-  }
-  return names.map((name) => specOf(name, `${name} in ${env}`));
 }

@@ -17,6 +17,8 @@ export function resultOf(result: unknown, call: string, key: string, keys: strin
 
 export function rewardOf(value: unknown, name: string): number {
   if (typeof value === 'number') return value;
+  // A reward is often computed from an action, which is an array.
+  if (hasLength(value, 1) && typeof value[0] === 'number') return value[0];
   throw new Breach(`${name} must be a number, but is ${show(value)}`);
 }
 

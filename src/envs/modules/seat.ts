@@ -59,6 +59,8 @@ export class Seat {
     const { protocol, slot } = this;
     protocol.enter('step', slot);
     try {
+      const { spaces } = this.maker;
+      if (spaces?.eachStep) spaces.check(this.#instance!);
       const result = protocol.step(this.#instance!, slot);
       if (isThenable(result)) this.#wait('step', result, (value) => protocol.acceptStep(value, slot));
       else protocol.acceptStep(result, slot);
@@ -93,7 +95,10 @@ export class Seat {
     this.#call(
       'reset',
       () => protocol.reset(instance, slot),
-      (result) => protocol.acceptReset(result, slot),
+      (result) => {
+        this.maker.spaces?.check(instance);
+        protocol.acceptReset(result, slot);
+      },
     );
   }
 
