@@ -1,4 +1,4 @@
-"""Turns off MuJoCo's profiler, which reads the clock some hundred times in a step and so takes a twentieth of it."""
+"""Turns off MuJoCo's profiler, which reads the clock 160 times in a step of HalfCheetah: a twentieth of its time."""
 
 import ctypes
 import functools
