@@ -6,6 +6,7 @@ while it is optimised, so nothing can be made of their values, and each stays wh
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -17,7 +18,7 @@ import torch
 from ._export.check import check
 from ._export.convert import convert
 from ._export.module import Output, plan_module
-from ._export.plan import ExportError, Plan, input_name, private_copy, repeat, sample
+from ._export.plan import ExportError, Masks, Plan, input_name, private_copy, repeat, sample
 from .errors import InputError
 from .fragment import Seat
 from .wire import Array
@@ -34,9 +35,19 @@ _ROWS = 4
 
 class LiveModule:
     def __init__(
-        self, module: Any, seat: Seat, outputs: Sequence[Output] | None, initial_state: Callable[[int], Any] | None
+        self,
+        module: Any,
+        seat: Seat,
+        outputs: Sequence[Output] | None,
+        initial_state: Callable[[int], Any] | None,
+        masks: Masks | None,
     ) -> None:
-        self._plan_of: Callable[[torch.nn.Module], Plan] = lambda one: plan_module(one, seat, outputs, initial_state)
+        if masks not in (None, "apply", "ignore"):
+            raise InputError(f'Expected masks to be "apply" or "ignore", got {masks!r}.')
+        self.masks: Masks = masks or "apply"
+        self._plan_of: Callable[[torch.nn.Module], Plan] = lambda one: replace(
+            plan_module(one, seat, outputs, initial_state), masks=self.masks
+        )
         module = _as_module(module)
         try:
             with torch.random.fork_rng(devices=[]), torch.no_grad():

@@ -22,6 +22,7 @@ from .wire import Array, encode
 
 if TYPE_CHECKING:
     from ._export.module import Output
+    from ._export.plan import Masks
 
 File = str | os.PathLike[str]
 
@@ -139,6 +140,7 @@ class Client:
         steps: int,
         outputs: "Sequence[Output] | None" = None,
         initial_state: Callable[[int], Any] | None = None,
+        masks: "Masks | None" = None,
         **settings: Any,
     ) -> Stream:
         """Opens a stream of fragments, each of `steps` steps in `envs` environments.
@@ -147,18 +149,20 @@ class Client:
             policy: Version 0: an ONNX file, "random", or a PyTorch module.
             outputs: For a module, as for `stepwell.export`.
             initial_state: For a recurrent module, as for `stepwell.export`.
+            masks: For a module: "ignore" lets it act as if there were no mask beside the observation.
         """
         given = self._settings(env, {"envs": envs, "steps": steps, **settings})
         if isinstance(policy, str | os.PathLike):
-            if outputs is not None or initial_state is not None:
-                raise InputError("outputs and initial_state are for PyTorch modules. A file has a sidecar instead.")
+            if outputs is not None or initial_state is not None or masks is not None:
+                raise InputError("outputs, initial_state and masks are for PyTorch modules. A file has a sidecar.")
             stream = self._open(self._upload_files([policy])[0], given)
         else:
             with needing_export_extra("A stream of a module"):
                 require("gymnasium")
                 from ._live import LiveModule
-            live = LiveModule(policy, self._describe(given), outputs, initial_state)
+            live = LiveModule(policy, self._describe(given), outputs, initial_state, masks)
             stream = self._open(self._upload(live.files(), type(policy).__name__), given, live.weights_of)
+            stream.masks = live.masks
         for note in stream.notes:
             _log.warning("Stepwell notes: %s", note)
         return stream

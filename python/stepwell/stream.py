@@ -7,7 +7,7 @@ import socket
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -44,6 +44,8 @@ class Stream:
         #: The dtype and shape of what `publish` can replace, by name in the graph.
         self.parameters = {one["name"]: (np.dtype(one["dtype"]), tuple(one["shape"])) for one in opened["parameters"]}
         self.notes: list[str] = opened["notes"]
+        #: What its module does with a mask beside the observation. None if it was opened with a file.
+        self.masks: Literal["apply", "ignore"] | None = None
 
     @property
     def observation_space(self) -> Any:

@@ -26,7 +26,7 @@ export function sideMasksOf(
 export function undecidedMessage(): string {
   const problem =
     "The environment gives an action mask beside its observation, and the policy's file does not say whether to " +
-    'use it. (For a PyTorch module, `export` and `open_stream` take the choice as `masks=`.)';
+    'use it. (For a PyTorch module, `stepwell.export` takes the choice as `masks=`.)';
   return refusal(problem, [
     { when: 'it was trained with the mask, and is to choose only among legal actions', sidecar: { masks: 'apply' } },
     { when: 'it was trained without the mask, and is to act as it does alone', sidecar: { masks: 'ignore' } },

@@ -6,6 +6,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { explain } from '../../dist/index.js';
 import { packBundle, readBundle } from '../../dist/policy/bundle.js';
 import { Weights } from '../../dist/policy/weights.js';
+import { identity } from '../policy/graphs.js';
 import { folder, stepwell, until } from '../support/cli.js';
 import { TOKEN } from '../support/cluster.js';
 import { node, randomTensor, value, writeModel } from '../support/onnx.js';
@@ -291,4 +292,18 @@ test('when a worker dies its callers are told to start anew, its episodes are ma
     ],
   );
   assert.match(episodes[0].error, /worker was lost/);
+});
+
+test('a learner whose file is silent on masks fails its episodes, and the simulation goes on', async () => {
+  const agents = { a: { observationSpace: AGENT.observationSpace, actionSpace: { type: 'discrete', n: 2 } } };
+  const job = await server.open({ agents, policy: 'random' });
+  const stream = await job.learn({ policy: writeModel(join(folder(), 'silent.onnx'), identity([2])) });
+  const body = { observations: { a: [5, 2] }, infos: { a: { action_mask: [0, 1] } } };
+  assertRefusal(await (await job.start()).step(0, body), 410, /masks: apply.*masks: ignore/s);
+  await stream.close();
+  const policy = writeModel(join(folder(), 'told.onnx'), identity([2]), { sidecar: 'masks: apply' });
+  const next = await until(() => job.learn({ policy }).catch(() => undefined), 'the seat to be free');
+  assert.deepEqual((await (await job.start()).step(0, body)).actions, { a: 1 });
+  await next.close();
+  await job.close();
 });

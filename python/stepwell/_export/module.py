@@ -95,8 +95,8 @@ def plan_module(
         any(output in _SQUASHED for output in outputs),
         pipeline.stacks,
         pipeline.wrappers,
-        # A stream plays a module within the masks, so that is how it was trained.
-        "apply" if isinstance(env, Seat | Stream) else None,
+        # A stream plays a module within the masks unless it is told not to, so that is how it was trained.
+        (getattr(env, "masks", None) or "apply") if isinstance(env, Seat | Stream) else None,
     )
 
 

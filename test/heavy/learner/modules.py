@@ -139,6 +139,22 @@ class Modules(unittest.TestCase):
         expected = torch.distributions.Normal(mean, log_std.exp()).log_prob(drawn)[:, 0]
         assert_close(torch.from_numpy(fragment.log_probability[0]), expected)
 
+    def test_a_module_keeps_to_a_mask_unless_it_is_told_not_to(self):
+        class Scaled(nn.Linear):
+            def forward(self, observation):
+                return super().forward(observation.float()[:, None] / 500)
+
+        module = Scaled(1, 6)
+        for masks, all_legal in [(None, True), ("ignore", False)]:
+            with self.client.open_stream(
+                "gym:Taxi-v4", module, outputs=["logits"], envs=4, steps=20, masks=masks
+            ) as stream:
+                fragment = next(stream)
+                legal = torch.from_numpy(fragment.mask).gather(2, torch.from_numpy(fragment.action)[..., None])
+                self.assertEqual(bool(legal.all()), all_legal)
+                with tempfile.TemporaryDirectory() as folder:
+                    stream.publish(stepwell.export(module, Path(folder, "whole.onnx"), stream, outputs=["logits"]))
+
     def test_an_lstm_is_replayed_from_the_state_at_the_start_of_each_fragment(self):
         module = Recurrent()
         stream = self.open(
