@@ -10,8 +10,8 @@ from .errors import ContractError, describe_value
 
 def scalar(value: Any, name: str) -> float:
     """A reward or a flag. An array or a tensor of one is taken too, as a reward is often computed from the action."""
-    if type(value) is float or type(value) is bool or type(value) is int:
-        return value
+    if isinstance(value, (float, int, np.float32)):
+        return float(value)
     # A tensor on a GPU, or one with a gradient, gives its values in this way alone.
     number = value.tolist() if hasattr(value, "tolist") else value
     while isinstance(number, list | tuple) and len(number) == 1:
