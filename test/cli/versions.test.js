@@ -88,6 +88,11 @@ describe('an edit in mid-run stops the job by name, and undoing it lets the job 
       { 'env.mjs': module("await readFile('r.txt')", "import { readFile } from 'fs/promises';"), 'r.txt': '5' },
       'r.txt',
     ],
+    [
+      'what a JavaScript module imports by a computed name',
+      { 'env.mjs': module('(await import(`${import.meta.dirname}/r.mjs`)).default'), 'r.mjs': 'export default 5' },
+      'r.mjs',
+    ],
   ]) {
     test(what, async () => {
       const cwd = folder({ ...files, hold: '' });

@@ -16,8 +16,8 @@ const { build, formatMessages, stop } = require('esbuild') as typeof Esbuild;
 
 export interface Bundle {
   /**
-   * An ES module whose default export runs the user's top level anew, and resolves to its exports. It takes the
-   * `node:fs` that the user's files are to get. It has an inline source map, and its only imports are absolute.
+   * An ES module whose default export runs the user's top level anew, and resolves to its exports. It takes a
+   * `FileAccess`. It has an inline source map, and its only imports are absolute.
    */
   code: string;
   /** The text of each file compiled into it, by path. */
@@ -30,6 +30,9 @@ const LOADERS: Record<string, Loader> = { '.ts': 'ts', '.mts': 'ts', '.cts': 'ts
 const SCRIPT = /\.[cm]?[jt]sx?$/;
 const EXPORTS = '__stepwellExports';
 const FS = '__stepwellFs';
+/** As long as the word that it replaces, so that the source map stays true. */
+const IMPORT = '$$load';
+const LOCATE = '__stepwellLocate';
 const META = '__stepwellImportMeta';
 
 /** Calls must not overlap: each stops esbuild's process afterwards, so that an idle thread keeps none. */
@@ -82,15 +85,21 @@ export async function bundle(entry: string): Promise<Bundle> {
 /** Node never frees a module, but it does free a call's variables. Lines stay where the source map expects them. */
 async function asFunction(script: string): Promise<string> {
   await init();
-  const imports = parse(script)[0].flatMap(({ type, importStart, importEnd }) =>
+  const [found] = parse(script);
+  const imports = found.flatMap(({ type, importStart, importEnd }) =>
     type === 'static' ? { start: importStart, end: importEnd } : [],
   );
   let body = script;
+  for (const { type, importStart } of found) {
+    if (type !== 'dynamic' || !script.startsWith('import(', importStart)) continue;
+    body = body.slice(0, importStart) + IMPORT + body.slice(importStart + IMPORT.length);
+  }
   for (const { start, end } of imports.toReversed())
     body = body.slice(0, start) + body.slice(start, end).replace(/[^\n]/g, ' ') + body.slice(end);
   const hoisted = imports.map(({ start, end }) => `${script.slice(start, end).replaceAll('\n', ' ')};`).join('');
   const mapAt = body.lastIndexOf('//# sourceMappingURL');
-  return `${hoisted}export default async (${FS}) => {let ${EXPORTS};${body.slice(0, mapAt)}return ${EXPORTS};};\n${body.slice(mapAt)}`;
+  const own = `let ${EXPORTS};const ${IMPORT} = async (name, options) => import(${LOCATE}(name), options);`;
+  return `${hoisted}export default async ({fs: ${FS}, locate: ${LOCATE}}) => {${own}${body.slice(0, mapAt)}return ${EXPORTS};};\n${body.slice(mapAt)}`;
 }
 
 /** Records the very text that is compiled, and lets each file go on finding the files beside it. */

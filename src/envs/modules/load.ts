@@ -1,6 +1,5 @@
 /** Compiles a user's module once for each state of its files, however many jobs use it. */
 import { createHash, randomUUID } from 'node:crypto';
-import type NodeFs from 'node:fs';
 import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { basename, dirname, join, relative, sep } from 'node:path';
@@ -8,10 +7,11 @@ import { pathToFileURL } from 'node:url';
 import bundles from '../../core/bundles.cjs';
 import { InputError } from '../../core/errors.js';
 import { Turns } from '../../core/promises.js';
+import type { FileAccess } from './file-access.js';
 
 export type Exports = Record<string, unknown>;
 
-type TopLevel = (fs: typeof NodeFs) => Promise<Exports>;
+type TopLevel = (access: FileAccess) => Promise<Exports>;
 
 export interface CompiledModule {
   fingerprint: string;
@@ -83,13 +83,13 @@ async function compile(entry: string): Promise<Cached> {
   }
 
   let topLevel: Promise<TopLevel> | undefined;
-  const evaluate: TopLevel = async (fs) => {
+  const evaluate: TopLevel = async (access) => {
     topLevel ??= importScript(code).catch((error: unknown) => {
       // A failure is not kept, since its cause (a package that is not built yet, say) may go.
       topLevel = undefined;
       throw error;
     });
-    return (await topLevel)(fs);
+    return (await topLevel)(access);
   };
   const mentions = (word: string): boolean => [...sources.values()].some((text) => text.split(/\W+/).includes(word));
   return {

@@ -10,8 +10,8 @@ import { show } from '../show.js';
 import { makeWatched, type Factory } from './arguments.js';
 import { isThenable, withDeadline } from './deadline.js';
 import { Breach, causeOf, lateMessage } from './faults.js';
+import { fileAccess } from './file-access.js';
 import { compileModule, type Exports } from './load.js';
-import { loggedFs } from './logged-fs.js';
 import { instanceOf, Maker, NO_TICKET } from './maker.js';
 import { MultiAgent } from './multi-agent.js';
 import { SingleAgent } from './single-agent.js';
@@ -27,9 +27,9 @@ export const openModule: OpenEnv = async (request, cursor) => {
   const compiled = await compileModule(resolveEnvPath(request, request.env));
   const log = new FileLog(request.fileLog);
   for (const file of compiled.files) log.note(file, 'read');
-  const fs = loggedFs(log);
+  const access = fileAccess(log);
   const load = async (): Promise<{ factory: Factory; made: unknown }> => {
-    const factory = await starting(request, cursor, async () => factoryOf(await compiled.evaluate(fs), request));
+    const factory = await starting(request, cursor, async () => factoryOf(await compiled.evaluate(access), request));
     return { factory, made: await starting(request, cursor, () => makeWatched(factory, request, compiled.mentions)) };
   };
   const first = await load();
@@ -50,7 +50,7 @@ export const openModule: OpenEnv = async (request, cursor) => {
   };
   const make = vectorised ? (slots: number) => vectorOf(declared, slots) : () => takeSpare() ?? makeWith(factory);
   const makeFromCopy = async (slots: number): Promise<unknown> => {
-    const own: unknown = await makeWith(factoryOf(await compiled.evaluate(fs), request));
+    const own: unknown = await makeWith(factoryOf(await compiled.evaluate(access), request));
     return vectorised ? vectorOf(own, slots) : own;
   };
   const sharedMaker = new Maker(make, request, cursor, spaces);

@@ -6,12 +6,15 @@ import { createReadStream, realpathSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { isAbsolute, join, resolve } from 'node:path';
 import { buffer } from 'node:stream/consumers';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { CHANGED, MAX_ENV_FILES } from '../../core/env-files.js';
 import { fileStamp, parseStamp, type FileLogLine } from '../../envs/file-log.js';
 import { hashFile, MAX_WHOLE_BYTES } from './hash.js';
 
 /** Once its files take this much to hash, a job watches no further ones. */
 const MAX_HASHED_BYTES = 4 * 2 ** 30;
+/** Between so many, the worker's heartbeat gets its turn. */
+const FILES_AT_ONCE = 100;
 const MAX_WRITTEN = 100_000;
 /** Looking at files that have not been opened again takes at most this share of the time. */
 const LOOKING_SHARE = 0.02;
@@ -99,7 +102,10 @@ export class FileWatch {
         ((thorough || (round && !CODE.test(name))) && fileStamp(resolve(this.#root, name)) !== stamp),
     );
     if (round) this.#nextRoundMs = startMs + (performance.now() - startMs) / LOOKING_SHARE;
-    for (const [name, file] of due) await this.#examine(name, file);
+    for (const [index, [name, file]] of due.entries()) {
+      if (index % FILES_AT_ONCE === FILES_AT_ONCE - 1) await nextTurn();
+      await this.#examine(name, file);
+    }
     // A file may have changed just now because the environment wrote it.
     if (due.length > 0) await this.follow();
   }

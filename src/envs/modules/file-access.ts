@@ -1,8 +1,8 @@
-/** The `node:fs` that a module's own files import. It lists what they open, and is otherwise Node's. */
+/** The `node:fs` and the `import()` that a module's own files get. They list what is opened, and are otherwise Node's. */
 import fs from 'node:fs';
-import { resolve } from 'node:path';
-import { fileURLToPath } from 'node:url';
-import type { FileLog } from '../file-log.js';
+import { isAbsolute, resolve } from 'node:path';
+import { fileURLToPath, pathToFileURL } from 'node:url';
+import { fileStamp, type FileLog } from '../file-log.js';
 
 const READERS = ['readFile', 'createReadStream', 'open'];
 /** With the place of the argument that names what is written. */
@@ -11,9 +11,32 @@ const WRITERS = new Map([
   ...['rename', 'copyFile', 'cp', 'link', 'symlink'].map((name) => [name, 1] as const),
 ]);
 
-export function loggedFs(log: FileLog): typeof fs {
+/** By path, the stamp of each file that this thread has imported, as it was the first time. */
+const imported = new Map<string, string>();
+
+export interface FileAccess {
+  fs: typeof fs;
+  /** Gives what to import for a specifier that was not known when the module was compiled. */
+  locate(specifier: unknown): unknown;
+}
+
+export function fileAccess(log: FileLog): FileAccess {
   const promises = logged(fs.promises, log, {});
-  return logged(fs, log, { promises });
+  return { fs: logged(fs, log, { promises }), locate: (specifier) => locate(specifier, log) };
+}
+
+function locate(specifier: unknown, log: FileLog): unknown {
+  const text = String(specifier);
+  const url = isAbsolute(text) ? pathToFileURL(text) : text.startsWith('file:') ? new URL(text) : undefined;
+  if (!url) return specifier;
+  const path = fileURLToPath(url);
+  log.note(path, 'read');
+  const stamp = fileStamp(path);
+  if (!imported.has(path)) imported.set(path, stamp);
+  if (imported.get(path) === stamp) return specifier;
+  // Node would go on giving what the file held before.
+  url.searchParams.set('stamp', stamp);
+  return url.href;
 }
 
 function logged<T extends object>(module: T, log: FileLog, replaced: Record<string, unknown>): T {
