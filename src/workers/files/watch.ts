@@ -16,7 +16,8 @@ const MAX_HASHED_BYTES = 4 * 2 ** 30;
 /** Between so many, the worker's heartbeat gets its turn. */
 const FILES_AT_ONCE = 100;
 const MAX_WRITTEN = 100_000;
-/** Looking at files that have not been opened again takes at most this share of the time. */
+/** So many files are all looked at every time. With more, those that have not been opened again get a share of the time. */
+const FEW_FILES = 300;
 const LOOKING_SHARE = 0.02;
 
 const CODE = /\.(py|[cm]?[jt]sx?)$/;
@@ -94,7 +95,7 @@ export class FileWatch {
     }
     this.#late.clear();
     const startMs = performance.now();
-    const round = startMs >= this.#nextRoundMs;
+    const round = this.#files.size <= FEW_FILES || startMs >= this.#nextRoundMs;
     const due = [...this.#files].filter(
       ([name, { opened, stamp }]) =>
         opened.size > 0 ||
