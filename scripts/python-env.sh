@@ -3,6 +3,7 @@
 #
 #   core       a venv with Gymnasium, PettingZoo, ONNX Runtime and ruff
 #   heavy      the same, with a CPU-only PyTorch, Stable-Baselines3, MuJoCo, Atari, Box2D and mypy
+#   metaworld  a venv with Meta-World, which needs an older MuJoCo than heavy has
 #   peer-base  heavy with a faster and much larger build of PyTorch, for the benchmark's peers
 #   peer-NAME  a venv over peer-base, with requirements/peer-NAME.txt
 set -euo pipefail
@@ -17,13 +18,14 @@ kind=${1:-}
 lists=("$scripts/requirements/core.txt")
 case $kind in
   core) ;;
+  metaworld) lists=("$scripts/requirements/metaworld.txt") ;;
   heavy) lists+=("$scripts/requirements/heavy.txt" "$scripts/requirements/heavy-conda.txt") ;;
   peer-base) lists+=("$scripts"/requirements/{heavy.txt,peer-base-conda.txt}) ;;
   peer-*)
     [[ -e $scripts/requirements/$kind.txt ]] || fail "there is no requirements/$kind.txt."
     lists+=("$scripts"/requirements/{heavy.txt,peer-base-conda.txt} "$scripts/requirements/$kind"*)
     ;;
-  *) fail "expected core, heavy or peer-NAME, got '$kind'." ;;
+  *) fail "expected core, heavy, metaworld or peer-NAME, got '$kind'." ;;
 esac
 command -v python3 >/dev/null || fail 'python3 is not on PATH. Install Python 3.11 or later.'
 
@@ -32,7 +34,7 @@ mkdir -p "$scripts/../.cache"
 prefix=$(cd "$scripts/../.cache" && pwd -P)/python-$kind-$(cat "${lists[@]}" | cksum | cut -d ' ' -f 1)
 python=$prefix/bin/python
 
-create_core() {
+create_venv() {
   python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
     fail "the pinned packages need Python 3.11 or later, and python3 is $(python3 --version)."
   python3 -m venv "$prefix"
@@ -86,7 +88,7 @@ if [[ ! -e $prefix/ready || ! -x $python ]]; then
   echo "Making the $kind Python environment in $prefix" >&2
   rm -rf "$prefix"
   case $kind in
-    core) create_core ;;
+    core | metaworld) create_venv ;;
     heavy | peer-base) create_heavy ;;
     *) create_peer ;;
   esac >&2

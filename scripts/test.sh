@@ -30,6 +30,8 @@ if [ "$suite" = heavy ]; then
   need bwrap bubblewrap
   scripts/jaeger.sh >/dev/null
   scripts/compose.sh >/dev/null
+  METAWORLD_PYTHON=$(scripts/python-env.sh metaworld)
+  export METAWORLD_PYTHON
   files=(test/heavy/*.test.js)
   python=heavy
 elif [ "$suite" = lts ]; then

@@ -1,3 +1,4 @@
+import type { ReplayReport } from '../core/checks.js';
 import type { IncomingMessage } from 'node:http';
 import { pipeline, Readable } from 'node:stream';
 import { json, text } from 'node:stream/consumers';
@@ -85,6 +86,10 @@ export class SchedulerClient implements WorkerApi, JobApi {
 
   reportProbe(taskId: string, report: schemas.ProbeReport): Promise<void> {
     return this.json('POST', `tasks/${taskId}/probe`, report);
+  }
+
+  reportReplay(taskId: string, report: ReplayReport): Promise<void> {
+    return this.json('POST', `tasks/${taskId}/replay`, report);
   }
 
   reportTelemetry(jobKey: string, report: TelemetryReport): Promise<void> {

@@ -1,4 +1,5 @@
 import type { EnvFiles, FilesReport } from '../core/env-files.js';
+import type { ReplayReport } from '../core/checks.js';
 import type { OutputKind } from '../core/episodes.js';
 import { errorFromData, InputError, StepwellError, type ErrorData } from '../core/errors.js';
 import type { Assignment, Heartbeat, HeartbeatReply, JobStatus, ProbeReport, Task } from './schemas.js';
@@ -26,6 +27,8 @@ export interface WorkerApi {
   /** Null when the task is stale, or is not for this worker. */
   claim(taskId: string, workerId: string): Promise<Assignment | null>;
   reportProbe(taskId: string, report: ProbeReport): Promise<void>;
+  /** Comes before the shard's commit, or in its place if a replay went differently. */
+  reportReplay(taskId: string, report: ReplayReport): Promise<void>;
   reportTelemetry(jobKey: string, report: TelemetryReport): Promise<void>;
   /** The environment's files that the job has been played with. */
   recordedFiles(jobKey: string): Promise<EnvFiles>;

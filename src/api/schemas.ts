@@ -1,5 +1,6 @@
 /** What crosses the scheduler's HTTP API. `run` passes the same values by function call. */
 import { z } from 'zod';
+import { transcriptSchema, verdictSchema, type History } from '../core/checks.js';
 import type { Phase } from '../core/cursor.js';
 import {
   MAX_POLICIES,
@@ -82,15 +83,15 @@ export const probeReportSchema = z.object({
   /** The part of the dearest local pass's time that does not grow with its rows. */
   fixedPassMs: z.number().optional(),
   cost: z.object({ stepMs: z.number(), cpuShare: z.number() }),
-  isolation: z.object({
-    freshInstance: z.boolean(),
-    ownCopy: z.boolean().optional(),
-    ownProcess: z.boolean(),
-    ownImport: z.boolean().optional(),
-  }),
+  verdict: verdictSchema,
+  /** An episode as a new instance plays it. */
+  reference: transcriptSchema.optional(),
+  /** How the environment differs from the one that the job's earlier episodes were played in. */
+  change: z.string().optional(),
   /** Those of several policies that cannot play, by hash. */
   unfit: z.array(z.object({ hash: name, error: z.string() })),
   smallestShard: z.int().min(1),
+  /** These two are the verdict's, with what the policies add. */
   reproducible: z.boolean(),
   notes: z.array(z.string()),
   /** `agoMs` is how long before this report the load began, since the two ends' clocks need not agree. */
@@ -157,5 +158,7 @@ export interface Assignment extends ClusterNews {
     dir?: string;
     /** Absent for the probe, which makes it. */
     probe?: ProbeReport;
+    /** Absent until the job has been probed once, in this start or an earlier one. */
+    history?: History;
   };
 }

@@ -49,6 +49,12 @@ export function addJobFlags(command: Command): Command {
     .addOption(actionsOption())
     .optionsGroup('Environment:');
   return addEnvFlags(command)
+    .addOption(
+      new Option(
+        '--instances <mode>',
+        "a new instance for each episode, or one that is kept and plays them in order; auto gives a plain loop's result",
+      ).choices(['auto', 'new', 'kept']),
+    )
     .optionsGroup('Tracing:')
     .addOption(new Option('--trace <mode>', 'which steps to keep; slow by default').choices(['slow', 'all', 'off']))
     .option('--slow-ms <ms>', 'also keep steps with a stage longer than this', number)

@@ -65,6 +65,8 @@ export const settingsSchema = z.strictObject({
   /** In a tournament, the agents of the first side. The first of two agents unless given. */
   side: z.string().min(1).optional(),
   actions: z.enum(['greedy', 'sample']).default('greedy'),
+  /** A new instance for each episode, or one that is kept and plays them in order. By default, what a plain loop gives. */
+  instances: z.enum(['auto', 'new', 'kept']).optional(),
   maxSteps: z.int().min(1).max(MAX_SEED).optional(),
   /** Whether every step is written to the run folder's `trajectories`. */
   record: z.boolean().default(false),
@@ -110,7 +112,7 @@ const streamSchema = z.strictObject({
 
 /** A training stream as a learner writes it, but for its policy. */
 export const streamJobSchema = settingsSchema
-  .omit({ episodes: true, record: true, numEnvs: true, seeds: true, side: true })
+  .omit({ episodes: true, record: true, numEnvs: true, seeds: true, side: true, instances: true })
   .extend({
     ...streamSchema.shape,
     actions: z.enum(['greedy', 'sample']).default('sample'),
@@ -177,6 +179,7 @@ export function identityOf(settings: Settings): Record<string, unknown> {
     seed,
     seeds,
     actions,
+    instances: settings.instances === 'auto' ? undefined : settings.instances,
     maxSteps,
     record,
     opponents,

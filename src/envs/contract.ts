@@ -25,16 +25,22 @@ export interface EnvRequest {
   timeoutsMs: Readonly<Record<Phase, number>>;
 }
 
-/** How far apart episodes must be kept so that each is a function of its seed alone. The probe decides. */
+/** How a job's instances are made and kept apart, so that it gives a plain loop's results. See rollout/checks. */
 export interface Isolation {
-  /** State survives a reset, so each episode gets a new instance. */
+  /** Each episode gets a new instance. */
   freshInstance: boolean;
-  /** A module's top level may hold state, so it is run anew for each instance. */
+  /** One instance plays all of a policy's episodes, in order. */
+  kept?: boolean;
+  /** The top level of its code may hold state. So a module's is run anew for each instance, and a host must be unused. */
   ownCopy?: boolean;
   /** Instances share state even so, and no two run in one host, or in one thread for a module. */
   ownProcess: boolean;
   /** Its randomness has some other source, which forks would repeat, so each host imports for itself. */
   ownImport?: boolean;
+  /** The random generators that can be reached are seeded from each episode's seed, whatever the environment does. */
+  pinned?: boolean;
+  /** Asks for `VectorEnv.counting`. */
+  counters?: boolean;
 }
 
 /** An environment that has been found and loaded, on one thread. */
@@ -46,8 +52,10 @@ export interface EnvSource {
   readonly hosted: boolean;
   /** Changes when the environment's code or version does, and is the same on every machine that has that code. */
   readonly fingerprint: string;
-  /** Set by an environment whose episodes are known to depend on the seed alone, which spares it the probe. */
+  /** Set by a built-in, which has no instances to start and whose steps cost next to nothing. */
   readonly pure?: boolean;
+  /** Set by another environment whose episodes are known to depend on the seed alone, which spares it the replays. */
+  readonly repeats?: boolean;
   /** A sentence for each wrapper whose running statistics still change what the policy sees, with how to freeze it. */
   readonly updating?: string[];
   /** Set when a group must have exactly this many slots. */
@@ -85,6 +93,8 @@ export interface VectorEnv {
   usage?(): { cpuMs: number; memoryBytes: number };
   /** The process that the environments are in, where that is not this one. */
   readonly pid?: number | undefined;
+  /** Whether, as of the last reset, the instance holds a number that grows from one episode to the next. */
+  readonly counting?: boolean;
   /** Set by a simulator that calls in, with the call that its current step answers. */
   readonly caller?: { call?: Call };
   /** May be called while a reset or step is pending, which then settles. */

@@ -8,7 +8,7 @@ import { StepwellError } from '../core/errors.js';
 import { writeAtomically } from '../runs/atomic.js';
 import type { Move, RunFolder } from '../runs/folder.js';
 import { EPISODES, isResultFile, shardOf, stemOf } from '../runs/layout.js';
-import { MANIFEST_FILE } from '../runs/manifest.js';
+import { MANIFEST_FILE, type Manifest } from '../runs/manifest.js';
 
 const PARALLEL_DOWNLOADS = 8;
 
@@ -18,6 +18,9 @@ export async function mirrorRun(client: SchedulerClient, jobId: string, folder: 
   const manifest = await buffer(await client.openFile(jobId, MANIFEST_FILE));
   const groups = groupsOf(await client.files(jobId));
   await folder.tidy();
+  // A job that has started over since the last copy has other episodes under the same names.
+  const { discards } = JSON.parse(manifest.toString()) as Manifest;
+  if (discards !== folder.recorded?.discards) await folder.withdraw(() => true);
   const download = async (): Promise<void> => {
     for (let files; (files = groups.pop());) {
       const moves: Move[] = [];

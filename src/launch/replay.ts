@@ -64,6 +64,7 @@ export async function replay(given: string, options: ReplayOptions): Promise<Rep
     // A folder may be someone else's, so its collector gets nothing.
     ...validate(settingsSchema.pick({ device: true, otlp: true }), { device, otlp }, 'The replay'),
     ...{ otlp, trace: 'all', record: false, numEnvs: 1, inference: undefined, replay: { episode } },
+    ...(manifest.instances === 'kept' && { instances: 'kept' }),
   };
   const policies = [policy];
   const bundles = await findBundles(modelsOf({ settings, policies }), options.checkpoints?.map(expandHome) ?? []);

@@ -6,8 +6,9 @@ import type { Isolation } from '../envs/contract.js';
 import { FAILED, TRUNCATED, type GroupState } from '../envs/group-state.js';
 import type { Lineup } from './cast.js';
 import { randomLineup } from './lineup.js';
-import { probeEnv, type ProbeOptions } from './probe.js';
-import { BoundsAudit, differenceOf, snapshotOf, type Snapshot } from './transcript.js';
+import { examine } from './checks/examine.js';
+import type { ProbeOptions } from './probe.js';
+import { BoundsAudit, differenceOf, snapshotOf, type Snapshot } from './snapshot.js';
 import { trialRollout } from './trial.js';
 
 /** Unless the user sets a limit, an episode is cut at the first of these, though never before its third step. */
@@ -63,10 +64,13 @@ export async function checkEnv(options: CheckOptions): Promise<CheckReport> {
     observationSpace: describeSpace(observationSpace),
     actionSpace: describeSpace(actionSpace),
   }));
-  const notes = checks[0]!.status === 'failed' ? [] : (await probeEnv(options)).notes;
+  const notes =
+    checks[0]!.status === 'failed'
+      ? []
+      : (await examine(options, episodeSeed(options.seed, 0), { thorough: true })).notes;
   const leaks = checks.some(({ check, status }) => status === 'failed' && REPRODUCIBILITY.includes(check));
   if (leaks && notes.length === 0)
-    notes.push('The probe is too short to see this, so results would vary with no warning.');
+    notes.push('Replays would look for this, and the job would start over in a slower way on finding it.');
   return { ok: checks.every(({ status }) => status !== 'failed'), agents, checks, notes };
 }
 

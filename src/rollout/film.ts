@@ -23,6 +23,7 @@ export class Film {
 
   constructor(
     source: EnvSource,
+    private readonly episode: number,
     private readonly stepsPerFrame: number,
   ) {
     this.source = { ...source, create: (state, isolation) => this.#filmed(source.create(state, isolation), state) };
@@ -38,7 +39,7 @@ export class Film {
 
   #filmed(env: VectorEnv, state: GroupState): VectorEnv {
     const shoot = async (slot: number): Promise<void> => {
-      if (state.ended[slot] === FAILED) return;
+      if (state.ended[slot] === FAILED || state.episode[slot] !== this.episode) return;
       try {
         const frame = await env.render?.(slot);
         if (frame === undefined) this.#problem = 'the environment does not render';

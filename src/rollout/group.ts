@@ -15,7 +15,7 @@ import { Tally } from './tally.js';
 const YIELD_MS = 5;
 
 /** What an output reads of its group. */
-export type GroupView = Pick<Group, 'state' | 'fresh' | 'running' | 'casts' | 'castOf' | 'shardOf'>;
+export type GroupView = Pick<Group, 'state' | 'env' | 'fresh' | 'running' | 'casts' | 'castOf' | 'shardOf'>;
 
 /** Takes one group's steps as data: a recording, the fragments of a training stream, or a trial's record. */
 export interface Output {
@@ -44,6 +44,8 @@ export interface GroupOptions {
   careful?: boolean;
   recorder?: FlightRecorder;
   createOutput?: (group: GroupView) => Output;
+  /** Sees the same as an output does, but is too quick to be timed and never holds the loop back. */
+  watch?: (group: GroupView) => Output;
 }
 
 /** What a group needs from, and tells, the one who deals out episodes. */
@@ -72,6 +74,7 @@ export class Group {
   readonly #tally: Tally;
   readonly #timer: StepTimer | undefined;
   readonly #output: Output | undefined;
+  readonly #watcher: Output | undefined;
   /** Episodes that hung or crashed here. Each runs again with nothing else in the group. */
   readonly #suspects = new Backlog();
   #alone = false;
@@ -92,6 +95,7 @@ export class Group {
     this.#tally = new Tally(this.state, source.multiAgent);
     this.#timer = recorder && new StepTimer(this, recorder);
     this.#output = options.createOutput?.(this);
+    this.#watcher = options.watch?.(this);
   }
 
   /** Plays episodes until there are none left to take. */
@@ -163,6 +167,7 @@ export class Group {
     this.warm = Math.max(this.warm, used);
     this.#timer?.noteReset(startMs, endMs);
     this.#tally.checkObservations(fresh, 'reset');
+    this.#watcher?.began?.();
     this.#output?.began?.();
     this.#release();
   }
@@ -189,6 +194,7 @@ export class Group {
     if (state.findFailed() >= 0) this.#release();
     if (running.count === 0) return replies.length > 0;
     this.#tally.countTurns(running);
+    this.#watcher?.acted?.();
     if (this.#output) this.#write('acted');
 
     const envMs = performance.now();
@@ -205,6 +211,7 @@ export class Group {
     this.#timer?.noteStep(envMs, endMs);
     this.dealer.stepped(running.count, endMs - (replies.length > 0 ? envMs : packMs));
     this.#advance();
+    this.#watcher?.stepped();
     if (this.#output) this.#write('stepped');
     if (state.anyEnded) this.#release();
     await this.#timer?.noteDone();
@@ -258,7 +265,7 @@ export class Group {
     const open = this.shardOf[slot]!;
     const episode = state.episode[slot]!;
     const fault = state.faults[slot];
-    if (fault) this.#output?.dropped?.(slot);
+    if (fault) for (const output of [this.#watcher, this.#output]) output?.dropped?.(slot);
     else this.#tally.write(slot, open.block, this.castOf[slot]!.lineup);
     this.shardOf[slot] = this.castOf[slot] = undefined;
     state.ended[slot] = 0;

@@ -59,6 +59,7 @@ export interface PlanLimits {
 }
 
 export function planGroups(source: EnvSource, cost: EnvCost, isolation: Isolation, limits: PlanLimits): GroupPlan {
+  if (isolation.kept) return fixedPlan(1, source.fixedSlots ?? 1, source.fixedSlots ?? 1);
   if (isolation.ownProcess && !source.hosted) return fixedPlan(1, source.fixedSlots ?? 1, 1);
   const { slots, episodes = Infinity, placement, fixedPassMs = 0 } = limits;
   const slow = cost.stepMs > SLOW_STEP_MS;

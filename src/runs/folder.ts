@@ -1,12 +1,16 @@
 import { randomUUID } from 'node:crypto';
 import { existsSync, renameSync } from 'node:fs';
-import { appendFile, mkdir, open, rm, rmdir, writeFile } from 'node:fs/promises';
+import { appendFile, mkdir, open, readFile, rm, rmdir, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
+import { checkRecordSchema, type CheckRecord } from '../core/checks.js';
 import type { EpisodeRange, OutputKind } from '../core/episodes.js';
-import { InputError, StepwellError } from '../core/errors.js';
+import { InputError, messageOf, StepwellError } from '../core/errors.js';
 import { Turns } from '../core/promises.js';
+import { validate } from '../core/validate.js';
 import { writeAtomically } from './atomic.js';
 import {
+  CHECKS,
+  CHECKS_FILE,
   EPISODES,
   listDrafts,
   listParts,
@@ -35,12 +39,13 @@ export class RunFolder {
   readonly #manifestWrites = new Turns();
   #lost: Error | undefined;
   #unlock = (): Promise<void> => Promise.resolve();
-  readonly #committed: ShardName[] = [];
+  #committed: ShardName[] = [];
   /** Drafts, and the files of shards that are not whole. They go once a job is accepted, as a refused one must change nothing. */
   readonly #leftovers: string[] = [];
   #records = false;
   /** As it was when the folder was opened. */
   recorded: Manifest | undefined;
+  checks: CheckRecord | undefined;
 
   private constructor(
     readonly dir: string,
@@ -85,6 +90,25 @@ export class RunFolder {
     await this.#manifestWrites.take(() => writeManifest(this.dir, manifest));
     this.#records = manifest.settings.record;
     if (this.#records) await mkdir(join(this.dir, STAGING), { recursive: true });
+  }
+
+  get hasEpisodes(): boolean {
+    return this.#committed.length > 0;
+  }
+
+  saveChecks(record: CheckRecord): Promise<void> {
+    return this.#manifestWrites.take(async () =>
+      writeAtomically(await this.#place(CHECKS, CHECKS_FILE), JSON.stringify(record)),
+    );
+  }
+
+  /** Takes committed shards back. Their episodes go first, which is what undoes a commit. */
+  async withdraw(isTainted: (shard: ShardName) => boolean): Promise<void> {
+    this.#assertHeld();
+    for (const subfolder of [EPISODES, TRAJECTORIES, TRACES]) {
+      for (const shard of await listShards(this.dir, subfolder)) if (isTainted(shard)) await rm(shard.path);
+    }
+    this.#committed = this.#committed.filter((shard) => !isTainted(shard));
   }
 
   /** Replaces a file that does not belong to any one shard. */
@@ -157,7 +181,9 @@ export class RunFolder {
 
   /** Closes, and leaves no trace of a job that never began. */
   async abandon(): Promise<void> {
-    if (!this.recorded?.fingerprint) await rm(join(this.dir, MANIFEST_FILE), { force: true });
+    const own = [...RESULT_FOLDERS, MANIFEST_FILE];
+    if (!this.recorded?.fingerprint)
+      for (const name of own) await rm(join(this.dir, name), { recursive: true, force: true });
     await this.close();
   }
 
@@ -201,6 +227,8 @@ export class RunFolder {
       for (const shard of await listShards(dir, subfolder))
         if (!stems.has(stemOf(shard))) this.#leftovers.push(shard.path);
     }
+    const checks = join(dir, CHECKS, CHECKS_FILE);
+    if (this.hasEpisodes && existsSync(checks)) this.checks = await readChecks(checks);
   }
 
   async #place(subfolder: string, name: string): Promise<string> {
@@ -211,5 +239,13 @@ export class RunFolder {
 
   #assertHeld(): void {
     if (this.#lost) throw this.#lost;
+  }
+}
+
+async function readChecks(path: string): Promise<CheckRecord> {
+  try {
+    return validate(checkRecordSchema, JSON.parse(await readFile(path, 'utf8')), path);
+  } catch (error) {
+    throw new InputError(`${path} cannot be read: ${messageOf(error)}`);
   }
 }

@@ -8,6 +8,7 @@
  *   traces/steps-<start>.jsonl                the kept steps of one start of the job, under `--trace slow`
  *   traces/job-<start>.jsonl                  the job's own trace
  *   traces/requested-<start>-<n>.jsonl        the steps that `stepwell trace --for` asked for
+ *   checks/replays.json                       how episodes must be played, and a few to replay on resuming
  *   timings/start-<start>.json                what `explain` reads
  *   replays/<policy>-episode-<n>/             a run folder of its own, with episode.gif
  *   .staging/                                 the output of shards that are still running, and files on their way in
@@ -21,7 +22,9 @@ export const EPISODES = 'episodes';
 export const TRACES = 'traces';
 export const TIMINGS = 'timings';
 export const TRAJECTORIES = 'trajectories';
-export const RESULT_FOLDERS = [EPISODES, TRAJECTORIES, TRACES, TIMINGS];
+export const CHECKS = 'checks';
+export const CHECKS_FILE = 'replays.json';
+export const RESULT_FOLDERS = [EPISODES, TRAJECTORIES, TRACES, TIMINGS, CHECKS];
 export const REPLAYS = 'replays';
 /** A filmed replay leaves one of these: its GIF, or why it has none. */
 export const FILM = 'episode.gif';
@@ -32,7 +35,7 @@ const RESULT_FILES = [
   /^episodes\/\w[\w-]*\.arrow$/,
   /^trajectories\/\w[\w-]*\.\d+-of-\d+\.arrow$/,
   /^traces\/\w[\w-]*\.jsonl$/,
-  /^timings\/\w[\w-]*\.json$/,
+  /^(timings|checks)\/\w[\w-]*\.json$/,
 ];
 
 export interface ShardName extends EpisodeRange {

@@ -37,6 +37,10 @@ const manifestSchema = z.object({
   device: z.string().optional(),
   inference: z.enum(['local', 'shared']).optional(),
   reproducible: z.boolean().optional(),
+  /** How the episodes were played. A folder that does not say is from before there was a choice. */
+  instances: z.enum(['reused', 'new', 'kept']).optional(),
+  /** Rises whenever committed episodes may have been discarded, as after a replay that went differently. */
+  discards: z.int().optional(),
   notes: z.array(z.string()),
   status: z.enum(['running', 'completed', 'failed', 'cancelled']),
   /** Why the job stopped before its last episode. */
@@ -109,6 +113,7 @@ export function writeManifest(dir: string, manifest: Manifest): Promise<void> {
 export function assertSameJob(recorded: Manifest, settings: Settings, policies: readonly PolicyRef[]): void {
   const show = (value: unknown): string => JSON.stringify(value) ?? 'not set';
   const [before, now] = [identityOf(recorded.settings), identityOf(settings)];
+  if (!recorded.instances && now.instances === 'new') before.instances = 'new';
   const differences = Object.keys(now)
     .filter((key) => !isDeepStrictEqual(before[key], now[key]))
     .map((key) =>

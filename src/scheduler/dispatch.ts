@@ -9,6 +9,7 @@ import { EventEmitter, once } from 'node:events';
 import type { Duplex } from 'node:stream';
 import { lacksServer, type TaskSink } from '../api/contract.js';
 import type { JobStatus, ProbeReport, Task } from '../api/schemas.js';
+import type { ReplayReport } from '../core/checks.js';
 import type { EpisodeBlock, OutputKind } from '../core/episodes.js';
 import { errorFromData, errorToData, InputError, StepwellError, type ErrorData } from '../core/errors.js';
 import type { Log } from '../core/log.js';
@@ -34,7 +35,8 @@ interface Entry {
   task: Task;
   queuedMs: number;
   holder?: { workerId: string; claimedMs: number; silentSweeps: number; episodes: number };
-  landing?: boolean;
+  /** The write of its output. */
+  landing?: Promise<void>;
   /** Of a stream's lease: its thread has connected. */
   attached?: boolean;
 }
@@ -144,6 +146,21 @@ export class Dispatch {
     });
   }
 
+  async reportReplay(taskId: string, report: ReplayReport): Promise<void> {
+    const entry = this.#held(taskId);
+    if (entry?.task.kind !== 'shard') return;
+    if (report.outcome === 'passed') {
+      return this.job
+        .notePassed(report.transcript, entry.holder!.claimedMs)
+        .catch((error) => this.end('failed', error));
+    }
+    this.context.log.info({ job: this.job.id }, 'A replay went differently, so the job starts over');
+    for (const other of this.#entries.values()) if (other !== entry && !other.landing) this.#drop(other);
+    for (const workerId of this.#refusals.ids) this.#refusals.delete(workerId);
+    const commits = [...this.#entries.values()].flatMap(({ landing }) => landing ?? []);
+    await this.#land(taskId, () => this.job.startOver(taskId, report.doubt, Promise.allSettled(commits)));
+  }
+
   async stage(taskId: string, kind: OutputKind, bytes: Uint8Array): Promise<void> {
     if (this.#held(taskId)) await this.job.stage(taskId, kind, bytes).catch((error) => this.end('failed', error));
   }
@@ -250,9 +267,8 @@ export class Dispatch {
   async #land(taskId: string, write: (entry: Entry) => Promise<void>): Promise<void> {
     const entry = this.#held(taskId);
     if (!entry) return;
-    entry.landing = true;
     try {
-      await write(entry);
+      await (entry.landing = write(entry));
     } catch (error) {
       return this.end('failed', error);
     }

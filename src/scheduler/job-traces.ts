@@ -32,7 +32,7 @@ export class JobTraces {
   readonly #startMs = epochMs();
   readonly #spans: SpanTree[] = [];
   readonly #kept = new Map<string, KeptTrace[]>();
-  readonly #timings = new JobTimings();
+  #timings = new JobTimings();
   readonly #unsaved = { steps: false, timings: false };
   #capture: Capture | undefined;
   #captures = 0;
@@ -53,6 +53,8 @@ export class JobTraces {
     const endMs = epochMs();
     const models = modelsOf(this.job);
     const nameOf = (hash: string): string => models.find((model) => model.hash === hash)?.name ?? hash;
+    // A job that starts over is played in another way, of which the earlier timings say nothing.
+    this.#timings = new JobTimings();
     this.#timings.begin(
       loads.map(({ hash, durationMs, parts }) => ({
         policy: nameOf(hash),

@@ -1,6 +1,8 @@
 /**
  * One start of a job, from its submission to its last write.
  *
+ *       ┌── a replay went differently ──┐
+ *       ▼                               │
  *   starting ──probe reported──▶ running ──▶ completed | failed | cancelled
  *       └──▶ rejected | cancelled, and the folder is as it was before
  */
@@ -8,8 +10,9 @@ import { randomUUID } from 'node:crypto';
 import type { Duplex } from 'node:stream';
 import { isDeepStrictEqual } from 'node:util';
 import type { Assignment, JobStatus, LeaseTask, ProbeReport, Submission } from '../api/schemas.js';
+import type { Doubt, TranscriptData } from '../core/checks.js';
 import { describeFailure, stepsOf, type EpisodeBlock, type OutputKind } from '../core/episodes.js';
-import { errorToData, StepwellError } from '../core/errors.js';
+import { errorToData, InputError, StepwellError } from '../core/errors.js';
 import { allowsCpu } from '../core/inference.js';
 import { timeoutsOf, type PolicyRef, type Rejection, type Settings } from '../core/job.js';
 import { distinctPolicies, modelsOf, totalEpisodesOf } from '../core/lineups.js';
@@ -21,10 +24,12 @@ import type { RunFolder } from '../runs/folder.js';
 import { assertSameJob, differentJob, FORMAT, outcomeOf, type Manifest } from '../runs/manifest.js';
 import { unwritable } from '../runs/parts.js';
 import { FileRecord } from './file-record.js';
+import { JobChecks } from './job-checks.js';
 import { JobTraces, type ShardTimes } from './job-traces.js';
 import { ShardPlanner, type Planner, type ShardRange } from './shards.js';
 
 const SAVE_SECONDS = 0.5;
+const UNCONFIRMED = 'Whether episodes can be reproduced is not known: none of them could be replayed.';
 
 export type Ending = 'completed' | 'failed' | 'cancelled' | 'rejected' | 'suspended';
 
@@ -40,7 +45,8 @@ export interface Endless {
 
 export class Job {
   readonly id: string;
-  readonly key = randomUUID();
+  /** Changes when the job starts over, so that workers let go of all that they held for it. */
+  key = randomUUID();
   readonly settings: Settings;
   /** Those with the same contents count once. */
   policies: PolicyRef[];
@@ -66,6 +72,7 @@ export class Job {
   #filesSaved: Promise<void> | undefined;
   #ended: Pick<JobStatus, 'state' | 'error'> | undefined;
   readonly #writes = new Pending();
+  readonly #checks: JobChecks;
 
   constructor(
     { id, settings, policies, rejected = [] }: Submission & { id: string },
@@ -91,6 +98,7 @@ export class Job {
       starts: (recorded?.starts ?? 0) + 1,
     };
     this.files = new FileRecord(recorded?.files);
+    this.#checks = new JobChecks(folder);
     this.traces = new JobTraces({ id, start: this.#manifest.starts, settings, policies }, folder, log);
   }
 
@@ -108,6 +116,7 @@ export class Job {
       trace: this.traces.ids,
       dir: this.folder.dir,
       probe: this.#probe,
+      history: this.#checks.history,
     };
   }
 
@@ -149,13 +158,30 @@ export class Job {
   }
 
   /** The error, if the probed environment is not the one that the folder's episodes came from. */
-  mismatchOf({ fingerprint }: ProbeReport): Error | undefined {
-    if ((this.#manifest.fingerprint ?? fingerprint) === fingerprint) return undefined;
-    return differentJob([`the code or version of ${this.settings.env} has changed`]);
+  mismatchOf({ fingerprint, change, verdict }: ProbeReport): Error | undefined {
+    const { env } = this.settings;
+    if ((this.#manifest.fingerprint ?? fingerprint) !== fingerprint)
+      return differentJob([`the code or version of ${env} has changed`]);
+    if (change && this.#checks.inDoubt) {
+      return new InputError(
+        `${env}, or data that it reads, changed while the job ran: ${change}. The episodes that this may have reached ` +
+          'were discarded. Undo the change and repeat the job to resume it, or choose another --out.',
+      );
+    }
+    if (change) return differentJob([`${env}, or data that it reads, has changed: ${change}`]);
+    const { history } = this.#checks;
+    if (!history || history.verdict || !verdict.isolation.kept) return undefined;
+    return differentJob([
+      `its episodes were not played in order on one instance, as ${env} needs (--instances new goes on as they began)`,
+    ]);
   }
 
   async accept(probe: ProbeReport): Promise<void> {
-    const { fingerprint, device, inference, reproducible, notes } = probe;
+    const { fingerprint, device, inference, notes } = probe;
+    const { kept, freshInstance } = probe.verdict.isolation;
+    const discards = this.#checks.inDoubt;
+    if (!this.stream) await this.#write(this.#checks.accept(probe));
+    if (discards) this.#countDiscard();
     this.#leaveOut(probe.unfit);
     const { episodes, replay } = this.settings;
     const gaps = this.policies.flatMap((policy) =>
@@ -164,13 +190,35 @@ export class Job {
         : this.folder.gaps(policy.hash, episodes).map((gap) => ({ ...gap, policy })),
     );
     this.#probe = probe;
-    this.#manifest = { ...this.#manifest, fingerprint, device, inference, reproducible, notes };
+    const instances = kept ? 'kept' : freshInstance ? 'new' : 'reused';
+    const reproducible = this.#isReproducible;
+    this.#manifest = { ...this.#manifest, fingerprint, device, inference, instances, reproducible, notes };
+    if (!this.folder.hasEpisodes) this.#manifest.flawed = undefined;
     this.traces.noteProbe(probe);
     this.#runningSinceMs = performance.now();
-    this.#shards = new ShardPlanner(this.stream ? [] : gaps, probe.smallestShard);
+    this.#shards = new ShardPlanner(this.stream ? [] : gaps, probe.smallestShard, kept);
     this.#committed = totalEpisodesOf(this) - this.#shards.remaining;
     await this.#saveManifest();
     this.planner = this.stream?.plan(probe) ?? this.#shards;
+  }
+
+  /** A replay that began no earlier than `sinceMs` has given the same as the job did. */
+  async notePassed(transcript: TranscriptData | undefined, sinceMs: number): Promise<void> {
+    await this.#write(this.#checks.notePassed(transcript, sinceMs));
+    this.#manifest.reproducible = this.#isReproducible;
+  }
+
+  /** Goes back to `starting`, for a probe to find out why a replay went differently. */
+  async startOver(taskId: string, doubt: Doubt, commitsUnderWay: Promise<unknown>): Promise<void> {
+    this.planner = undefined;
+    this.key = randomUUID();
+    await Promise.all([this.discard(taskId), commitsUnderWay]);
+    await this.#write(this.#checks.noteDoubt(doubt));
+    this.givenUp.clear();
+    this.#committed = this.#committedSteps = this.steps = 0;
+    this.#manifest.reproducible = false;
+    this.#countDiscard();
+    await this.#saveManifest();
   }
 
   stage(taskId: string, kind: OutputKind, bytes: Uint8Array): Promise<void> {
@@ -190,6 +238,7 @@ export class Job {
   ): Promise<void> {
     const { policy } = shard;
     await this.#saveFiles();
+    this.#checks.noteCommit({ ...shard, hash: policy.hash });
     await this.#write(this.folder.commit(taskId, { ...shard, hash: policy.hash }, file));
     this.#committed += shard.count;
     this.#committedSteps += stepsOf(block);
@@ -217,10 +266,12 @@ export class Job {
     if (!this.stream && ending !== 'completed' && this.steps > this.#committedSteps) {
       this.#manifest.unfinished = { steps: this.steps - this.#committedSteps, seconds: this.#lap() };
     }
+    if (ending === 'completed' && !this.stream && !this.#checks.confirmed)
+      this.#manifest.notes = [...this.#manifest.notes, UNCONFIRMED];
     const state = ending === 'suspended' ? 'cancelled' : outcomeOf(ending, this.#manifest);
     let ended = { state, error: cause === undefined ? undefined : errorToData(cause) };
     // A job that is refused before its first result leaves its folder free for the corrected one.
-    const began = this.#probe && (ending !== 'rejected' || this.#committed > 0);
+    const began = this.#probe && (ending !== 'rejected' || this.folder.hasEpisodes);
     try {
       if (began) {
         const status = ending === 'suspended' ? 'running' : ending === 'rejected' ? 'failed' : ending;
@@ -240,6 +291,14 @@ export class Job {
     if (this.#manifest.files === this.files.hashes) return this.#filesSaved;
     this.#manifest.files = this.files.hashes;
     return (this.#filesSaved = this.#saveManifest());
+  }
+
+  #countDiscard(): void {
+    this.#manifest.discards = (this.#manifest.discards ?? 0) + 1;
+  }
+
+  get #isReproducible(): boolean {
+    return this.#probe!.reproducible && (this.stream !== undefined || this.#checks.confirmed);
   }
 
   #saveManifest(): Promise<void> {

@@ -3,6 +3,7 @@ import { BusyError, HEARTBEAT_MS, NotFoundError, type JobApi, type TaskSink, typ
 import type * as schemas from '../api/schemas.js';
 import type { TelemetryReport } from '../api/telemetry.js';
 import type { EnvFiles, FilesReport } from '../core/env-files.js';
+import type { ReplayReport } from '../core/checks.js';
 import type { OutputKind } from '../core/episodes.js';
 import type { ErrorData } from '../core/errors.js';
 import type { Log } from '../core/log.js';
@@ -25,7 +26,6 @@ export class Scheduler implements WorkerApi, JobApi {
   readonly totals = { steps: 0, episodes: 0, failedEpisodes: 0, revokedTasks: 0, endedJobs: 0, failedJobs: 0 };
   readonly #context: DispatchContext;
   readonly #byId = new Map<string, Dispatch>();
-  readonly #byKey = new Map<string, Dispatch>();
   readonly #ended = new Map<string, schemas.JobStatus>();
   readonly #exports = new Pending();
   readonly #sweeper = setInterval(() => this.#sweep(), HEARTBEAT_MS);
@@ -66,7 +66,6 @@ export class Scheduler implements WorkerApi, JobApi {
     }
     const dispatch = new Dispatch(job, this.#context);
     this.#byId.set(id, dispatch);
-    this.#byKey.set(job.key, dispatch);
     this.log.info({ job: id, env: job.settings.env, episodes: job.settings.episodes }, 'Job submitted');
     void dispatch.ended.then(() => this.#retire(dispatch));
     dispatch.fill();
@@ -130,7 +129,7 @@ export class Scheduler implements WorkerApi, JobApi {
     const ended: string[] = [];
     const directives: schemas.HeartbeatReply['directives'] = [];
     for (const { key, steps } of jobs) {
-      const job = this.#byKey.get(key)?.job;
+      const job = this.#withKey(key)?.job;
       const directive = job?.traces.directive;
       if (directive) directives.push({ jobKey: key, directive });
       this.totals.steps += steps;
@@ -156,16 +155,20 @@ export class Scheduler implements WorkerApi, JobApi {
     await this.#ownerOf(taskId)?.reportProbe(taskId, report);
   }
 
+  async reportReplay(taskId: string, report: ReplayReport): Promise<void> {
+    await this.#ownerOf(taskId)?.reportReplay(taskId, report);
+  }
+
   reportTelemetry(jobKey: string, report: TelemetryReport): Promise<void> {
-    return Promise.resolve(this.#byKey.get(jobKey)?.job.traces.receive(report));
+    return Promise.resolve(this.#withKey(jobKey)?.job.traces.receive(report));
   }
 
   recordedFiles(jobKey: string): Promise<EnvFiles> {
-    return Promise.resolve(this.#byKey.get(jobKey)?.job.files.hashes ?? {});
+    return Promise.resolve(this.#withKey(jobKey)?.job.files.hashes ?? {});
   }
 
   reportFiles(jobKey: string, report: FilesReport): Promise<string[]> {
-    return Promise.resolve(this.#byKey.get(jobKey)?.job.files.take(report) ?? []);
+    return Promise.resolve(this.#withKey(jobKey)?.job.files.take(report) ?? []);
   }
 
   async stage(taskId: string, kind: OutputKind, bytes: Uint8Array): Promise<void> {
@@ -197,12 +200,17 @@ export class Scheduler implements WorkerApi, JobApi {
   }
 
   #ownerOf(taskId: string): Dispatch | undefined {
-    return this.#byKey.get(jobKeyOf(taskId));
+    return this.#withKey(jobKeyOf(taskId));
+  }
+
+  /** A job's key changes when it starts over. */
+  #withKey(key: string): Dispatch | undefined {
+    for (const dispatch of this.#byId.values()) if (dispatch.job.key === key) return dispatch;
+    return undefined;
   }
 
   #retire({ job, status }: Dispatch): void {
     this.#byId.delete(job.id);
-    this.#byKey.delete(job.key);
     this.totals.endedJobs++;
     if (status.error) this.totals.failedJobs++;
     this.#ended.delete(job.id);

@@ -34,6 +34,8 @@ export class ShardPlanner implements Planner {
   constructor(
     gaps: ShardRange[],
     private readonly smallestShard: number,
+    /** One instance plays each policy's episodes, so they are not cut. */
+    private readonly inOrder = false,
   ) {
     this.#gaps = gaps;
     this.#initial = this.remaining;
@@ -46,6 +48,7 @@ export class ShardPlanner implements Planner {
   next(threads: number): TaskBody | undefined {
     const gap = this.#gaps[0];
     if (!gap) return undefined;
+    if (this.inOrder) return { ...this.#gaps.shift()!, kind: 'shard' };
     const count = Math.min(gap.count, this.#size(threads), gap.first === 0 ? CANARY_EPISODES : Infinity);
     if (count === gap.count) this.#gaps.shift();
     else this.#gaps[0] = { ...gap, first: gap.first + count, count: gap.count - count };

@@ -4,6 +4,7 @@ import { claimSchema, heartbeatSchema, probeReportSchema, refusalSchema, serverB
 import { telemetryReportSchema } from '../api/telemetry.js';
 import { hostAndPort } from '../core/address.js';
 import { filesReportSchema } from '../core/env-files.js';
+import { replayReportSchema } from '../core/checks.js';
 import { OUTPUT_KINDS } from '../core/episodes.js';
 import { BINARY, type App, type RouteContext } from './route-context.js';
 
@@ -34,6 +35,7 @@ export function workerRoutes(app: App, { scheduler }: RouteContext): void {
   });
   post('/tasks/:id/claim', claimSchema, (id, { workerId }) => scheduler.claim(id, workerId));
   post('/tasks/:id/probe', probeReportSchema, (id, report) => scheduler.reportProbe(id, report));
+  post('/tasks/:id/replay', replayReportSchema, (id, report) => scheduler.reportReplay(id, report));
   for (const kind of OUTPUT_KINDS) post(`/tasks/:id/${kind}`, bytes, (id, part) => scheduler.stage(id, kind, part));
   post('/tasks/:id/commit', bytes, (id, episodes) => scheduler.commit(id, episodes));
   post('/tasks/:id/refuse', refusalSchema, (id, error) => scheduler.refuse(id, error));

@@ -23,6 +23,11 @@ const TIME_SHARE = 1 / 500;
 /** The time that all jobs' loops have worked on this thread. */
 const thread = { workedMs: 0 };
 
+/** Counts work that has no meter, such as a replay, so that a job's wait for it is not charged to a stage of its own. */
+export function noteOtherWork(ms: number): void {
+  thread.workedMs += ms;
+}
+
 export type Watches = Readonly<Record<keyof typeof STAGE, StageWatch>>;
 
 export class Meter {

@@ -19,6 +19,7 @@ export class JobOutput {
   /** Steps taken since the last heartbeat. */
   steps = 0;
   deathsDelivered: Promise<unknown> = Promise.resolve();
+  readonly jobId: string;
   readonly #job: Assignment['job'];
   readonly #context: StepContext;
   readonly #collector: Collector | undefined;
@@ -30,6 +31,7 @@ export class JobOutput {
     private readonly api: WorkerApi,
     log: Log,
   ) {
+    this.jobId = task.jobId;
     this.#job = job;
     this.#context = { jobId: task.jobId, jobTrace: job.trace, workerId };
     this.#collector = job.settings.trace === 'off' ? undefined : Collector.open(job.settings.otlp, log);

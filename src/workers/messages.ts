@@ -5,6 +5,7 @@
  *   worker ◀─IPC─▶ pool's main thread (watchdog) ◀─ports─▶ threads
  */
 import type { Assignment, ProbeReport } from '../api/schemas.js';
+import type { ReplayReport } from '../core/checks.js';
 import type { Position } from '../core/cursor.js';
 import type { EpisodeBlock } from '../core/episodes.js';
 import type { ErrorData } from '../core/errors.js';
@@ -83,7 +84,8 @@ export type FromThread =
   | { type: 'parcel'; jobKey: string; id: number; parcel: Parcel }
   | { type: 'probed'; ticket: number; report: ProbeReport }
   | { type: 'checked'; report: CheckReport }
-  | { type: 'played'; ticket: number; block: EpisodeBlock }
+  /** A shard has no `block` if a replay went differently. */
+  | { type: 'played'; ticket: number; block?: EpisodeBlock; replay?: ReplayReport }
   | { type: 'released'; ticket: number }
   | { type: 'refused'; ticket: number; error: ErrorData };
 

@@ -1,7 +1,6 @@
 import { availableParallelism } from 'node:os';
 import type { Assignment, ProbeReport, Task } from '../api/schemas.js';
 import type { Cursor } from '../core/cursor.js';
-import type { EpisodeBlock } from '../core/episodes.js';
 import { InputError, StepwellError } from '../core/errors.js';
 import type { Placement } from '../core/inference.js';
 import type { PolicyRef } from '../core/job.js';
@@ -14,19 +13,17 @@ import { openEnv } from '../envs/open.js';
 import type { CheckReport } from '../rollout/check.js';
 import { fitPolicies, loadLineup, type LoadedLineup } from '../rollout/lineup.js';
 import { fixedPlan, planGroups, smallestShard, type GroupPlan } from '../rollout/plan.js';
-import { probeEnv, unprobed, type EnvFindings } from '../rollout/probe.js';
-import type { Recording } from '../rollout/recording.js';
-import { Rollout } from '../rollout/rollout.js';
+import { assertFrozen, probeEnv, unprobed, type EnvFindings } from '../rollout/probe.js';
+import type { Rollout } from '../rollout/rollout.js';
 import type { Lease } from './lease.js';
 import type { Endpoint } from './simulation/endpoint.js';
 import { FlightRecorder } from '../telemetry/recorder.js';
 import type { Delivery } from '../telemetry/records.js';
 import type { Parcel, ThreadConfig, Work } from './messages.js';
 import { cheaperPlacement, type PassCost } from './placement.js';
+import { ShardPlayer, type Played } from './shard-player.js';
 import type { ThreadInference } from './thread-inference.js';
 
-/** A failed episode is tried once more on the same seed. */
-const ATTEMPTS = 2;
 /** A group waits for a reply from each policy that plays in it, and the server must hold them all. */
 const MAX_OPEN_LINEUPS = 4;
 
@@ -47,8 +44,7 @@ export class ThreadJob {
   readonly #lineups = new Map<string, Promise<LoadedLineup>>();
   readonly #recorder: FlightRecorder | undefined;
   readonly #leases = new Set<Lease | Endpoint>();
-  #rollout: Rollout | undefined;
-  #recording: Recording | undefined;
+  #shards: ShardPlayer | undefined;
   #preparing = 0;
   #reportedSteps = 0;
   #closed = false;
@@ -83,6 +79,10 @@ export class ThreadJob {
     this.#recorder = mode === 'off' ? undefined : new FlightRecorder({ mode, slowMs, deliver, thread });
   }
 
+  get #rollout(): Rollout | undefined {
+    return this.#shards?.rollout;
+  }
+
   /** The rank that a task must beat to be taken before this job's work that has not begun. */
   get backlogRank(): number {
     if (this.#preparing > 0) return Infinity;
@@ -104,7 +104,7 @@ export class ThreadJob {
 
   /** The steps taken since the last call. */
   takeSteps(): number {
-    const rollouts = [this.#rollout, ...[...this.#leases].map(({ rollout }) => rollout)];
+    const rollouts = [this.#shards, ...[...this.#leases].map(({ rollout }) => rollout)];
     const steps = rollouts.reduce((sum, rollout) => sum + (rollout?.steps ?? 0), 0) - this.#reportedSteps;
     this.#reportedSteps += steps;
     return steps;
@@ -125,13 +125,16 @@ export class ThreadJob {
       const load = (policy: PolicyRef, device: string): Promise<LoadedLineup> =>
         this.#lineup(source, policy, device, choice.placement);
       const { models, device, unfit } = await fitPolicies(policies, this.#job.device, load);
-      const crash = strikes.find(({ episode }) => episode >= 0);
+      if (models.length > 0) assertFrozen(source, settings);
+      const { history } = this.#job;
+      const options = { ...settings, source, inference, ticket };
       const found = settings.simulation
         ? (await import('./simulation/endpoint.js')).FINDINGS
-        : crash
-          ? unprobed({ ...settings, source }, crash)
-          : await probeEnv({ ...settings, source, inference, ticket });
-      if (settings.stream) (await import('./stream-fit.js')).assertCanStream(source, found.isolation, settings);
+        : strikes.some(({ episode }) => episode >= 0)
+          ? unprobed(options, history)
+          : await probeEnv(options, history);
+      const { verdict } = found;
+      if (settings.stream) (await import('./stream-fit.js')).assertCanStream(source, verdict.isolation, settings);
       const placement = choice.open ? this.#cheaper(source, found, choice.pass!) : choice.placement;
       return {
         ...found,
@@ -141,9 +144,10 @@ export class ThreadJob {
         device,
         unfit,
         smallestShard: smallestShard(this.#plan(source, { ...found, inference: placement }), found.cost),
-        reproducible: found.reproducible && models.every(({ served }) => served.reproducible),
+        reproducible: verdict.reproducible && models.every(({ served }) => served.reproducible),
         notes: [
-          ...found.notes,
+          ...(settings.stream ? [] : (source.updating ?? [])),
+          ...verdict.notes,
           ...models.flatMap(({ name, served }) => served.notes.map((note) => `${name}: ${note}`)),
         ],
         loads: models.map(({ served, startMs, durationMs }) => ({
@@ -169,49 +173,40 @@ export class ThreadJob {
     });
   }
 
-  async play({ job, ticket, reruns, strikes }: Work, task: Task & { kind: 'shard' }): Promise<EpisodeBlock> {
+  async play({ job, ticket, reruns, strikes }: Work, task: Task & { kind: 'shard' }): Promise<Played> {
     const probe = job.probe!;
-    const { playing, film } = await this.#prepare(async (source) => {
+    const { config, deliver, onHungry } = this.context;
+    const { playing } = await this.#prepare(async (source) => {
       assertSameEnv(source, job);
       const lineup = await this.#lineup(source, task.policy, job.device, probe.inference);
       const inference = await this.context.inference.at(probe.inference);
       const module = job.settings.record ? await import('../rollout/recording.js') : undefined;
-      const film = isFilmed(job, this.context.config)
-        ? new (await import('../rollout/film.js')).Film(source, job.settings.replay!.stepsPerFrame!)
+      const { episode, stepsPerFrame } = job.settings.replay ?? {};
+      const film = isFilmed(job, config)
+        ? new (await import('../rollout/film.js')).Film(source, episode!, stepsPerFrame!)
         : undefined;
       if (this.#closed) throw new StepwellError('The job has ended.');
-      const { seed, seeds, maxSteps } = job.settings;
-      const { config, deliver, onHungry } = this.context;
-      const common = {
-        source: film?.source ?? source,
-        inference,
-        seed,
-        seeds,
-        maxSteps,
-        onHungry,
-        attempts: ATTEMPTS,
-        recorder: this.#recorder,
-      };
       const plan = this.#plan(source, probe);
       const dir = config.local ? job.dir : undefined;
-      const recording = (this.#recording ??= module && new module.Recording({ ...job, source, plan, dir, deliver }));
-      this.#rollout ??= new Rollout({
-        ...common,
-        isolation: probe.isolation,
-        careful: config.oneAtATime,
+      this.#shards ??= new ShardPlayer({
+        job,
+        config,
+        source,
+        inference,
         plan,
-        createOutput: recording?.createOutput,
+        film,
+        recording: module && new module.Recording({ ...job, source, plan, dir, deliver }),
+        recorder: this.#recorder,
+        onHungry,
       });
-      const shard = { ...task, ticket, lineup, reruns, strikes };
-      const play = (): Promise<EpisodeBlock> => this.#rollout!.run(shard);
-      return { playing: recording?.record(shard, play) ?? play(), film };
+      await this.#shards.join(job);
+      return { playing: this.#shards.play({ ...task, ticket, lineup, reruns, strikes }, job) };
     });
-    this.context.onHungry();
-    const block = await playing;
-    await film?.save(job.dir!);
+    onHungry();
+    const played = await playing;
     // Kept steps must reach the scheduler before the commit that they belong to, or that may end the job.
-    if (this.#recorder?.keepsAll || this.#rollout!.openShards.length === 0) await this.#recorder?.endWindow();
-    return block;
+    if (this.#recorder?.keepsAll || this.#rollout?.openShards.length === 0) await this.#recorder?.endWindow();
+    return played;
   }
 
   /** Holds a stream's or a simulation's lease until it is over. */
@@ -219,7 +214,8 @@ export class ThreadJob {
     const lease = await this.#prepare(async (source) => {
       assertSameEnv(source, job);
       const { config } = this.context;
-      const { cost, isolation, inference: placement } = job.probe!;
+      const { cost, verdict, inference: placement } = job.probe!;
+      const { isolation } = verdict;
       const inference = await this.context.inference.at(placement);
       const { settings, policies, device } = job;
       if (settings.simulation) {
@@ -258,7 +254,7 @@ export class ThreadJob {
     this.#closed = true;
     await Promise.all([...this.#leases].map((lease) => lease.close()));
     this.#recorder?.close();
-    await this.#rollout?.close(new StepwellError('The job has ended.'));
+    await this.#shards?.close(new StepwellError('The job has ended.'));
     await this.#source.then((source) => source.close()).catch(() => undefined);
   }
 
@@ -297,11 +293,11 @@ export class ThreadJob {
     return lineup;
   }
 
-  #plan(source: EnvSource, probe: Pick<ProbeReport, 'cost' | 'isolation' | 'inference' | 'fixedPassMs'>): GroupPlan {
+  #plan(source: EnvSource, probe: Pick<ProbeReport, 'cost' | 'verdict' | 'inference' | 'fixedPassMs'>): GroupPlan {
     const { numEnvs, envsPerHost } = this.#job.settings;
     const { index, threads, oneAtATime } = this.context.config;
     if (oneAtATime) return fixedPlan(1, source.fixedSlots ?? 1, 1);
-    return planGroups(source, probe.cost, probe.isolation, {
+    return planGroups(source, probe.cost, probe.verdict.isolation, {
       slots: numEnvs && Math.max(1, Math.ceil((numEnvs - index) / threads)),
       envsPerHost,
       episodes: Math.ceil(totalEpisodesOf(this.#job) / threads) || undefined,

@@ -5,6 +5,7 @@ import bundles from '../core/bundles.cjs';
 import { Cursor } from '../core/cursor.js';
 import { errorToData } from '../core/errors.js';
 import { startRuntime } from '../inference/session.js';
+import { takesTurns } from '../rollout/checks/verdicts.js';
 import {
   REPORT_MS,
   type Appetite,
@@ -85,9 +86,9 @@ class Thread {
     }
   }
 
-  /** A module whose instances share state beyond its own copy plays for one job at a time, and is not probed meanwhile. */
+  /** A kept instance plays one shard at a time. So does a module with global state, which is not probed meanwhile. */
   async #inTurn({ job: { settings, probe }, task }: Work, work: () => Promise<void>): Promise<void> {
-    const needsThread = task.kind === 'shard' && probe?.isolation.ownCopy && probe.isolation.ownProcess;
+    const needsThread = task.kind === 'shard' && takesTurns(probe!.verdict.isolation);
     const earlier = this.#turns.get(settings.env);
     if (!needsThread && task.kind !== 'probe') return work();
     this.#waiting++;
@@ -135,7 +136,7 @@ class Thread {
       if (work.check) this.#send({ type: 'checked', report: await job.check(work) });
       else if (task.kind === 'probe') this.#send({ type: 'probed', ticket, report: await job.probe(work) });
       else if (task.kind === 'lease') await job.hold(work, task).then(() => this.#send({ type: 'released', ticket }));
-      else this.#send({ type: 'played', ticket, block: await job.play(work, task) });
+      else this.#send({ type: 'played', ticket, ...(await job.play(work, task)) });
     } catch (error) {
       this.#send({ type: 'refused', ticket, error: errorToData(error) });
       if (this.#jobs.get(key) === job) await this.#drop(key);

@@ -153,6 +153,8 @@ export class Worker {
     } catch (error) {
       return api.refuse(task.id, errorToData(error));
     }
+    // A job that has started over has a new key, and its earlier shards are not to run on until the next heartbeat.
+    for (const [old, { jobId }] of this.#jobs) if (jobId === task.jobId && old !== key) this.#dropJob(old);
     if (!this.#jobs.has(key)) {
       this.#jobs.set(key, new JobOutput(assignment, this.id, api, log));
       this.#guards.set(key, new FileGuard(assignment.job, api, fileLogOf(scratchDir, key), envRoot));
@@ -185,10 +187,7 @@ export class Worker {
     this.#waitingRank = waitingRank ?? -Infinity;
     this.#waitingJob = waitingJob;
     this.#events.emit('hungry');
-    for (const key of ended) {
-      this.#supervisor.dropJob(key);
-      this.#closeJob(key);
-    }
+    for (const key of ended) this.#dropJob(key);
     for (const directive of directives) this.#supervisor.broadcast({ type: 'direct', ...directive });
     if (this.#servers !== servers.join()) this.#supervisor.broadcast({ type: 'servers', servers });
     this.#servers = servers.join();
@@ -213,7 +212,8 @@ export class Worker {
       await this.#jobs.get(held.job.key)?.deathsDelivered;
       const outcome = await this.#guards.get(held.job.key)?.vet(held.task, unchecked);
       if (!outcome) return;
-      if (outcome.type === 'played') await api.commit(held.task.id, encodeEpisodes(outcome.block));
+      if (outcome.type === 'played' && outcome.replay) await api.reportReplay(held.task.id, outcome.replay);
+      if (outcome.type === 'played' && outcome.block) await api.commit(held.task.id, encodeEpisodes(outcome.block));
       else if (outcome.type === 'probed') await api.reportProbe(held.task.id, outcome.report);
       else if (outcome.type === 'refused') await api.refuse(held.task.id, outcome.error);
     } catch (error) {
@@ -221,6 +221,11 @@ export class Worker {
     } finally {
       this.#landing.delete(held);
     }
+  }
+
+  #dropJob(key: string): void {
+    this.#supervisor.dropJob(key);
+    this.#closeJob(key);
   }
 
   #closeJob(key: string): void {

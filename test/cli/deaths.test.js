@@ -59,7 +59,10 @@ test('a run outlives its inference process and its pool', async () => {
 });
 
 test('all that an environment prints reaches standard error', async () => {
-  const cwd = folder({ 'env.mjs': counter({ length: '100', onStep: 'if (seed < 200) console.log(`line ${seed}`);' }) });
+  const cwd = folder({
+    'env.mjs': counter({ length: '100', onStep: 'if (seed < 200) console.log(`line ${seed} ${step}`);' }),
+  });
   const { stderr } = await runJob('--env ./env.mjs --policy random --episodes 200', { cwd });
-  assert.equal(stderr.match(/line \d+\n/g).length, 20_000);
+  // Episodes that are replayed print again.
+  assert.equal(new Set(stderr.match(/line \d+ \d+\n/g)).size, 20_000);
 });

@@ -9,13 +9,13 @@ import { startLearner } from '../streams/learner.js';
 import { folder, start, until } from '../support/cli.js';
 import { counter } from '../support/modules.js';
 
-/** The episodes for which `held` is true go on until the file `end` exists. */
+/** The episodes for which `held` is true are long, and crawl until the file `end` exists. */
 const holding = (held) =>
   folder({
     'env.mjs': counter({
-      top: "import { existsSync } from 'node:fs';",
-      onStep: 'block(2);',
-      length: `(${held}) && !existsSync('end') ? Infinity : 3`,
+      top: "import { existsSync } from 'node:fs'; let free = false;",
+      onStep: "if (!free && !(free = existsSync('end'))) block(2);",
+      length: `${held} ? 30_000 : 3`,
     }),
   });
 const JOB = 'run --env ./env.mjs --policy random --episodes 10 --threads 1 --num-envs 4 --out out';
@@ -37,7 +37,7 @@ describe('a job whose episodes do not end', { concurrency: true }, () => {
 
     writeFileSync(join(cwd, 'end'), '');
     const resumed = JSON.parse((await start(`${JOB} --json`, { cwd }).done).stdout);
-    assert.deepEqual([resumed.steps, resumed.unfinishedSteps], [30, undefined]);
+    assert.deepEqual([resumed.steps, resumed.unfinishedSteps], [300_000, undefined]);
   });
 
   test('says so once when only a few are left, and lets them finish', async () => {

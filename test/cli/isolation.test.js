@@ -15,9 +15,9 @@ for (const [name, source, reproducible] of [
   ['in a global', sharing('globalThis.count'), true],
   ['at the top of its file, with unseeded noise', sharing('shared').replace('[shared, 0', '[Math.random(), 0'), false],
   [
-    'at the top of its file, where a trial fails',
+    'at the top of its file, where the seed that is timed fails',
     sharing('shared', { onStep: "if (seed >= 200) throw new Error('no');" }),
-    false,
+    true,
   ],
 ]) {
   test(`a module that keeps its state ${name} still scores right`, async () => {

@@ -92,11 +92,11 @@ test('a fetch shows only whole, committed shards at every moment', async (t) => 
     openFile: async () =>
       Readable.from(
         (function* () {
-          yield Buffer.from('a');
+          yield Buffer.from('{');
           seen.push(
             readdirSync(run.dir, { recursive: true }).filter((path) => /^(episodes|trajectories)\//.test(path)),
           );
-          yield Buffer.from('b');
+          yield Buffer.from('}');
         })(),
       ),
   };
@@ -106,4 +106,22 @@ test('a fetch shows only whole, committed shards at every moment', async (t) => 
     assert.ok(present.every((path) => paths.includes(path)));
     assert.equal(present.filter((path) => path.startsWith('episodes')).length * 2, present.length);
   }
+});
+
+test('a later fetch drops the episodes that the job has discarded', async () => {
+  const dir = folder();
+  const fetch = async (manifest, name, text) => {
+    const run = await RunFolder.open(dir);
+    const scheduler = {
+      files: async () => [{ path: `episodes/random-0000000000-000000000${name}.arrow`, bytes: text.length }],
+      openFile: async (_job, path) =>
+        Readable.from([Buffer.from(path === 'run.json' ? JSON.stringify(manifest) : text)]),
+    };
+    await mirrorRun(scheduler, 'job', run).finally(() => run.close());
+    return readdirSync(join(dir, 'episodes')).map((file) => readFileSync(join(dir, 'episodes', file), 'utf8'));
+  };
+  const manifest = JSON.parse(readFileSync(join(RELEASED, 'run.json'), 'utf8'));
+  assert.deepEqual(await fetch(manifest, 7, 'old'), ['old']);
+  assert.deepEqual(await fetch({ ...manifest, discards: 2 }, 7, 'new'), ['new']);
+  assert.deepEqual(await fetch({ ...manifest, discards: 4 }, 9, 'all'), ['all']);
 });

@@ -138,11 +138,11 @@ class Env(gym.Env):
     assert.match(notes.join(), /process of its own/);
   });
 
-  test("says when a run's probe would miss what it found", async () => {
+  test('says what a run would do about state that shows late', async () => {
     const source = moduleOf('step < 900 ? seed : own.resets', 'own.resets++;').replace('step === 9', 'step === 999');
     const { unusual, notes } = await check(['env.mjs', '--max-steps', '1000'], { cwd: folder({ 'env.mjs': source }) });
     assert.deepEqual([unusual[0].check, unusual[0].step], ['reset', 900]);
-    assert.match(notes.join(), /probe is too short/);
+    assert.match(notes.join(), /at step 900 .* one instance plays all episodes in order/);
   });
 
   test('refuses a policy that does not fit, and a module that never loads', async () => {

@@ -41,7 +41,7 @@ describe('a module', { concurrency: 3 }, () => {
     }
   });
 
-  test('whose state survives reset gets a new instance for each episode', async () => {
+  test('whose state survives reset plays in order, on one instance', async () => {
     const source = counter({ onReset: 'args.resets = (args.resets ?? 0) + 1;' }).replace(
       'reward: 1',
       'reward: args.resets',
@@ -49,7 +49,7 @@ describe('a module', { concurrency: 3 }, () => {
     const { episodes, stderr } = await run(source, '--episodes 50 --num-envs 2');
     assert.deepEqual(
       episodes.map((episode) => episode.return),
-      Array(50).fill(5),
+      Array.from({ length: 50 }, (_, episode) => 5 * (episode + 1)),
     );
     assert.match(stderr, /state survives a reset/);
   });

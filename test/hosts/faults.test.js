@@ -13,7 +13,7 @@ async function assertRecovers(group) {
 
 describe('a fault in a Python environment', { concurrency: 3 }, () => {
   test('an exception costs one slot, whose instance is replaced', async (t) => {
-    const group = await begin(t, COUNTER, [0, 1, 2], { fault: 'raise', seed: 1 });
+    const group = await begin(t, COUNTER, [0, 1, 2], { fault: 'raise', seed: 1, tells_resets: true });
     await group.step();
     assert.deepEqual([...group.state.ended], [0, FAILED, 0]);
     const { detail, ...fault } = group.state.faults[1];
@@ -97,7 +97,7 @@ describe('a fault in a Python environment', { concurrency: 3 }, () => {
   }
 
   test('a simulator that starts only once in a process is replaced with its host', async (t) => {
-    const group = await begin(t, 'py:counter.py:Exclusive', [1], { fault: 'raise', seed: 1 });
+    const group = await begin(t, 'py:counter.py:Exclusive', [1], { fault: 'raise', seed: 1, tells_resets: true });
     await group.step();
     assert.deepEqual(kinds(group), ['error']);
     await group.reset([2]);

@@ -75,9 +75,12 @@ describe('stepwell run', { concurrency: 2 }, () => {
     assert.deepEqual(returns, [returns[0], returns[0], returns[0]]);
   });
 
-  test('state that survives a reset does not reach the next episode', async () => {
+  test('state that survives a reset reaches the next episode, as in a plain loop', async () => {
     const run = await play('counter.py:Hidden', 40);
-    assert.deepEqual(column(run, 'return'), Array(40).fill(3));
+    assert.deepEqual(
+      column(run, 'return'),
+      Array.from({ length: 40 }, (_, episode) => 3 + episode),
+    );
     assert.match(run.summary.notes.join(), /state survives a reset/);
   });
 

@@ -24,7 +24,13 @@ describe('a Python environment', { concurrency: 2 }, () => {
   });
 
   test('keeps final observations from a reused buffer, and gets its reset options whole each time', async (t) => {
-    const group = await begin(t, 'py:counter.py:Counter', [0, 1], {}, { resetOptions: { offset: 10 } });
+    const group = await begin(
+      t,
+      'py:counter.py:Counter',
+      [0, 1],
+      { tells_resets: true },
+      { resetOptions: { offset: 10 } },
+    );
     for (const resets of [1, 2]) {
       const episode = { observations: [10, 11, 12, 13], rewards: [1, 1, 1] };
       assert.deepEqual(await finish(group), [episode, episode]);
@@ -54,7 +60,7 @@ describe('a Python environment', { concurrency: 2 }, () => {
   });
 
   test("leaves a trial's host and instances to the next group, unless that must be kept apart", async (t) => {
-    const source = await open(t, 'py:counter.py:Counter', { args: { length: 1 } });
+    const source = await open(t, 'py:counter.py:Counter', { args: { length: 1, tells_resets: true } });
     const play = async (slots, options) => {
       const group = groupIn(t, source, slots, options);
       await group.reset([...Array(slots).keys()]);

@@ -38,6 +38,10 @@ export const envs = folder({
   'flaky.mjs': boxed({ length: '4', onStep: "if (seed === 0 && step === 2) throw new Error('slipped');" }),
   'doomed.mjs': boxed({ onStep: "if (step === 1) throw new Error('fell');" }),
   'broken.mjs': boxed({ onReset: "throw new Error('no level');" }),
+  'levels.mjs': boxed({ length: '2', onReset: 'args.level = (args.level ?? 0) + 1;' }).replace(
+    'reward: 1',
+    'reward: args.level',
+  ),
   'turns.mjs': TURNS,
   'duel.mjs': DUEL,
 });

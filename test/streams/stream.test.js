@@ -37,6 +37,11 @@ function finals({ final_index: index, final_observation: observations, reward },
   );
 }
 
+test('each environment keeps its instance, as in a vector environment', async (t) => {
+  const { reward } = (await (await open(t, { env: './levels.mjs', envs: 3, steps: 6 })).next()).columns;
+  for (let env = 0; env < 3; env++) assert.deepEqual(along(reward, env), [1, 1, 2, 2, 3, 3]);
+});
+
 test('episodes go on between fragments, which keep final observations and the state at their start', async (t) => {
   const stream = await open(t, { env: './three.mjs', policy: constant(0, { counts: true }), envs: 5, steps: 4 });
   const [first, second] = [(await stream.next()).columns, (await stream.next()).columns];

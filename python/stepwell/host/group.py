@@ -11,9 +11,10 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from ..wire import DTYPES, Array
+from .counters import Counters
 from .declared import Declared
 from .errors import ContractError, report
-from .generators import stir
+from .generators import pin, stir
 from .instances import Instances
 from .setbacks import is_setback
 from .spaces import Space, actions_of, conform, flat_mask, leaves_of, options_of, pick, writer
@@ -38,6 +39,8 @@ class Group(ABC):
         self.dtypes: dict[str, str] = start["dtypes"]
         self.fresh_instance: bool = start["freshInstance"]
         self.own_process: bool = start["ownProcess"]
+        self.pinned: bool = start.get("pinned", False)
+        self.counters = Counters() if start.get("counters") else None
         self.options = options
         self.cursor = cursor
         self.columns: dict[str, Array] = {}
@@ -156,7 +159,11 @@ class SlotGroup(Group):
             try:
                 if self.provide(slot, seed):
                     started = perf_counter()
+                if self.pinned:
+                    pin(self.envs[slot], seed)
                 self.begin(slot, seed)
+                if self.counters and self.counters.any_grows(self.envs[slot]):
+                    self._reply["counting"] = True
             except Exception as error:
                 self.fail(slot, error)
             self.seconds[slot] = perf_counter() - started
@@ -172,7 +179,7 @@ class SlotGroup(Group):
             self.instances.give_back(self._variants[slot], self.envs[slot])
             self.envs[slot] = None
         self.envs[slot], self._variants[slot] = self.make(variant), variant
-        # Either is set only for an environment whose episodes were seen to depend on more than their seed.
+        # Either is set only where the user asks for it, or episodes were seen to depend on more than their seed.
         if self.fresh_instance or self.own_process:
             stir(self.envs[slot], seed)
         return True

@@ -109,7 +109,7 @@ function adviceFor(stage: Stage, facts: Facts): Advice {
     case STAGE.learner:
       return ['The threads wait for the learner to take their fragments, so more of them would not help.'];
     case STAGE.wait:
-      return ["Other jobs share the threads: add workers, or raise this job's --priority."];
+      return ["Other jobs, or this one's replays, share the threads: add workers, or raise this job's --priority."];
     case STAGE.idle:
       return ['The threads were starting, or had run out of episodes: more --episodes would use them better.'];
     default:

@@ -16,6 +16,7 @@ import { Rows } from './rows.js';
 export type StartHost = () => { host: Host; ready: Promise<Fault | undefined> };
 
 export class HostedEnv implements VectorEnv {
+  counting = false;
   readonly #rows: Rows;
   /** For each slot whose episode went with its host, the fault that it is owed. */
   readonly #owed: (Fault | undefined)[];
@@ -98,11 +99,14 @@ export class HostedEnv implements VectorEnv {
       this.#host = undefined;
       return this.#closed ? CLOSED : fault;
     }
-    const { freshInstance, ownProcess } = this.isolation;
+    const { freshInstance, ownProcess, pinned, counters } = this.isolation;
     const { slots } = this.state;
     const exchange = (call: Call): Exchange => new Exchange(call, this.#rows, this.description.bare);
     this.#exchanges = { reset: exchange('reset'), step: exchange('step') };
-    host.send(createMessage({ type: 'start', slots, freshInstance, ownProcess, dtypes: this.#rows.dtypes }).bytes);
+    host.send(
+      createMessage({ type: 'start', slots, freshInstance, ownProcess, pinned, counters, dtypes: this.#rows.dtypes })
+        .bytes,
+    );
     return undefined;
   }
 
@@ -133,6 +137,7 @@ export class HostedEnv implements VectorEnv {
       const result = exchange.read(answer, slots.count);
       this.#rows.store(result, slots, this.#sentMs);
       if (exchange.call === 'step') this.state.parts?.fill(undefined);
+      if (exchange.call === 'reset') this.counting = exchange.notes?.counting === true;
       if (exchange.notes) this.#note(exchange.notes, exchange.call, slots);
       const cpuSeconds = result.cpuSeconds?.[0];
       // A host that does not report its CPU time is taken to have been busy throughout.

@@ -8,6 +8,7 @@ import type { Fault } from '../group-state.js';
 import { commandFor, type HostCommand } from './command.js';
 import { Host, Loss } from './host.js';
 import { HostedEnv, type StartHost } from './hosted-env.js';
+import { isKnownToRepeat } from './known.js';
 import { HOST_PROTOCOL, parseDescription, type Description } from './protocol.js';
 
 /**
@@ -73,6 +74,7 @@ export async function openHost(request: EnvRequest): Promise<EnvSource> {
     agents,
     multiAgent,
     hosted: true,
+    repeats: isKnownToRepeat(request),
     fingerprint: first.fingerprint,
     ...(updating && { updating }),
     ...(fixedSlots === undefined ? {} : { fixedSlots, resetsTogether: true }),
@@ -91,8 +93,8 @@ export async function openHost(request: EnvRequest): Promise<EnvSource> {
   };
 }
 
-function isShared({ freshInstance, ownProcess }: Isolation): boolean {
-  return !freshInstance && !ownProcess;
+function isShared({ freshInstance, ownCopy, ownProcess }: Isolation): boolean {
+  return !freshInstance && !ownCopy && !ownProcess;
 }
 
 interface Greeting {

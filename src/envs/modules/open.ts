@@ -11,6 +11,7 @@ import { makeWatched, type Factory } from './arguments.js';
 import { isThenable, withDeadline } from './deadline.js';
 import { Breach, causeOf, lateMessage } from './faults.js';
 import { fileAccess } from './file-access.js';
+import { forgetGlobals, pinRandom } from './globals.js';
 import { compileModule, type Exports } from './load.js';
 import { instanceOf, Maker, NO_TICKET } from './maker.js';
 import { MultiAgent } from './multi-agent.js';
@@ -49,15 +50,20 @@ export const openModule: OpenEnv = async (request, cursor) => {
     return taken;
   };
   const make = vectorised ? (slots: number) => vectorOf(declared, slots) : () => takeSpare() ?? makeWith(factory);
-  const makeFromCopy = async (slots: number): Promise<unknown> => {
+  const makeFromCopy = async (slots: number, ownsThread: boolean): Promise<unknown> => {
+    if (ownsThread) forgetGlobals(compiled.mentions);
     const own: unknown = await makeWith(factoryOf(await compiled.evaluate(access), request));
     return vectorised ? vectorOf(own, slots) : own;
   };
   const sharedMaker = new Maker(make, request, cursor, spaces);
   const close = async (): Promise<void> => sharedMaker.close(takeSpare());
 
-  const create = (state: GroupState, { freshInstance, ownCopy, ownProcess }: Isolation): VectorEnv => {
-    const maker = ownCopy ? new Maker(makeFromCopy, request, cursor, spaces) : sharedMaker;
+  const create = (state: GroupState, { pinned, ...isolation }: Isolation): VectorEnv => {
+    if (pinned) return pinRandom(create(state, isolation), state);
+    const { freshInstance, ownCopy, ownProcess } = isolation;
+    const maker = ownCopy
+      ? new Maker((slots) => makeFromCopy(slots, ownProcess), request, cursor, spaces)
+      : sharedMaker;
     if (vectorised && !freshInstance && !ownProcess) return new VectorGroup(state, maker);
     const protocol = vectorised
       ? new Vectorised(state, maker, 1)

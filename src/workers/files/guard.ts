@@ -72,7 +72,7 @@ export class FileGuard {
       }
     }
     // A failure may come from a file that is gone, and so was never opened.
-    await watch.look(disturbed || !played || outcome.block.returns.includes(NaN));
+    await watch.look(disturbed || !played || (outcome.block?.returns.includes(NaN) ?? true));
     if (watch.read.size + watch.written.size === 0) return [];
     const report = { read: Object.fromEntries(watch.read), written: [...watch.written], played };
     const differing = await this.api.reportFiles(this.job.key, report);

@@ -13,6 +13,7 @@ import type { Lineup } from '../../rollout/cast.js';
 import type { GroupView, Output } from '../../rollout/group.js';
 import { Ledger } from '../../rollout/ledger.js';
 import { loadLineup, type PolicyInference } from '../../rollout/lineup.js';
+import { SHARED } from '../../rollout/checks/verdicts.js';
 import { fixedPlan } from '../../rollout/plan.js';
 import type { EnvFindings } from '../../rollout/probe.js';
 import { Rollout } from '../../rollout/rollout.js';
@@ -28,9 +29,7 @@ import { Learning } from './learning.js';
 /** What stands for a probe's findings, as there is no environment here to try. */
 export const FINDINGS: EnvFindings = {
   cost: { stepMs: 1, cpuShare: 1 },
-  isolation: { freshInstance: false, ownProcess: false },
-  reproducible: false,
-  notes: [],
+  verdict: { isolation: SHARED, reproducible: false, checked: false, ignored: [], notes: [] },
 };
 
 export interface EndpointOptions {
@@ -81,7 +80,7 @@ export class Endpoint {
       },
     };
     this.rollout = new Rollout({
-      ...{ source, seed, maxSteps, plan, recorder, inference: routed, isolation: probe!.isolation, attempts: 1 },
+      ...{ source, seed, maxSteps, plan, recorder, inference: routed, isolation: SHARED, attempts: 1 },
       // A fragment that is not full waits in its group.
       lastParkedFirst: true,
       createOutput: (group) => new SlotOutputs(group, this.#ledger.outputFor(group), this.#learnersOf),
@@ -176,7 +175,7 @@ export class Endpoint {
       source.multiAgent,
     );
     const stream = { ...spec, seats: undefined };
-    assertCanStream(seated, FINDINGS.isolation, { ...job.settings, opponents: undefined, stream });
+    assertCanStream(seated, SHARED, { ...job.settings, opponents: undefined, stream });
     const how = { device: job.device, actions: spec.actions, record: true, guest: true };
     const { players } = await loadLineup(inference, seated, spec, how);
     return new Learning({
