@@ -4,7 +4,7 @@ import { closeSync, openSync, readSync } from 'node:fs';
 /** A reading costs up to 10 µs when the caches are cold, so a thread that seldom waits for a core takes fewer. */
 const READ_EVERY_MS = { least: 2, most: 20 };
 /** The delay that may be expected between two readings, and so the error in that of a stall. */
-const DELAY_BETWEEN_MS = 0.25;
+const DELAY_BETWEEN_MS = 0.5;
 const HISTORY = 1024;
 
 const [SPACE, ZERO] = [32, 48];
@@ -26,7 +26,6 @@ export class RunQueue {
   delayMs = 0;
   #file: number | undefined;
   #readMs = -Infinity;
-  #askedMs = -Infinity;
   #dueMs = -Infinity;
   #readings = 0;
   readonly #timesMs = new Float64Array(HISTORY);
@@ -42,10 +41,9 @@ export class RunQueue {
     this.sample(performance.now());
   }
 
-  /** Call it at each stage's end. It takes a reading if one is due, or if the stage was long enough to be a stall. */
+  /** Call it at each stage's end. It takes a reading if one is due. */
   sample(nowMs: number): void {
-    if (nowMs >= this.#dueMs || nowMs - this.#askedMs >= READ_EVERY_MS.least) this.read(nowMs);
-    this.#askedMs = nowMs;
+    if (nowMs >= this.#dueMs) this.read(nowMs);
   }
 
   read(nowMs: number): void {
@@ -58,7 +56,7 @@ export class RunQueue {
     const delayMs = field(1) / 1e6;
     const calmMs = ((nowMs - this.#readMs) * DELAY_BETWEEN_MS) / (delayMs - this.delayMs) || 0;
     this.#dueMs = nowMs + Math.max(READ_EVERY_MS.least, Math.min(READ_EVERY_MS.most, calmMs));
-    this.#askedMs = this.#readMs = nowMs;
+    this.#readMs = nowMs;
     this.ranMs = field(0) / 1e6;
     this.delayMs = delayMs;
     const at = this.#readings++ % HISTORY;
@@ -66,8 +64,9 @@ export class RunQueue {
     this.#delaysMs[at] = this.delayMs;
   }
 
-  /** The delay between the readings on either side of a stretch of `performance.now()`. */
+  /** The delay between the readings on either side of a stretch of `performance.now()` that has just ended. */
   delayBetween(startMs: number, endMs: number): number {
+    if (this.#readMs < endMs) this.read(performance.now());
     let afterMs = this.delayMs;
     for (let reading = this.#readings - 1; reading >= Math.max(0, this.#readings - HISTORY); reading--) {
       const at = reading % HISTORY;
