@@ -13,6 +13,7 @@ import type { ReplayReport } from '../core/checks.js';
 import type { EpisodeBlock, OutputKind } from '../core/episodes.js';
 import { errorFromData, errorToData, InputError, StepwellError, type ErrorData } from '../core/errors.js';
 import type { Log } from '../core/log.js';
+import { Pending } from '../core/promises.js';
 import { decodeEpisodes } from '../runs/episode-file.js';
 import { epochMs } from '../telemetry/span-tree.js';
 import { EndingWatch } from './ending-watch.js';
@@ -35,8 +36,7 @@ interface Entry {
   task: Task;
   queuedMs: number;
   holder?: { workerId: string; claimedMs: number; silentSweeps: number; episodes: number };
-  /** The write of its output. */
-  landing?: Promise<void>;
+  landing?: boolean;
   /** Of a stream's lease: its thread has connected. */
   attached?: boolean;
 }
@@ -56,6 +56,7 @@ export class Dispatch {
   readonly ended: Promise<void> = once(this.#events, 'ended').then(() => undefined);
   readonly #entries = new Map<string, Entry>();
   readonly #refusals = new Registry<ErrorData>(REFUSAL_SWEEPS);
+  readonly #landings = new Pending();
   readonly #endings = new EndingWatch();
   /** By worker: its refusals since anything was last committed. */
   readonly #idleRefusals = new Map<string, number>();
@@ -157,8 +158,8 @@ export class Dispatch {
     this.context.log.info({ job: this.job.id }, 'A replay went differently, so the job starts over');
     for (const other of this.#entries.values()) if (other !== entry && !other.landing) this.#drop(other);
     for (const workerId of this.#refusals.ids) this.#refusals.delete(workerId);
-    const commits = [...this.#entries.values()].flatMap(({ landing }) => landing ?? []);
-    await this.#land(taskId, () => this.job.startOver(taskId, report.doubt, Promise.allSettled(commits)));
+    const commits = this.#landings.settled();
+    await this.#land(taskId, () => this.job.startOver(taskId, report.doubt, commits));
   }
 
   async stage(taskId: string, kind: OutputKind, bytes: Uint8Array): Promise<void> {
@@ -267,8 +268,9 @@ export class Dispatch {
   async #land(taskId: string, write: (entry: Entry) => Promise<void>): Promise<void> {
     const entry = this.#held(taskId);
     if (!entry) return;
+    entry.landing = true;
     try {
-      await (entry.landing = write(entry));
+      await this.#landings.add(write(entry));
     } catch (error) {
       return this.end('failed', error);
     }

@@ -59,7 +59,7 @@ export class Endpoint {
 
   constructor(private readonly options: EndpointOptions) {
     const { job, task, ticket, source, inference, recorder } = options;
-    const { settings, policies, probe } = job;
+    const { settings, policies } = job;
     const { seed, maxSteps, record, stepTimeout } = settings;
     const plan = fixedPlan(task.envs, 1, task.envs);
     this.#ledger = new Ledger({
