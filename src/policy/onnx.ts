@@ -1,70 +1,7 @@
-/** The ONNX file format, as far as Stepwell reads it. Fields left out of the schema pass through unchanged. */
+/** Reads and writes ONNX files, by the messages of onnx.proto. */
+import protobuf from 'protobufjs/minimal.js';
 import { DTYPES, type DType } from '../core/tensors.js';
-import { Messages, type Schema } from './messages.js';
-
-/** Every message that can hold a tensor is listed, so that no reference to an external file goes unseen. */
-const SCHEMA: Schema = {
-  Model: {
-    1: ['irVersion', 'int64'],
-    2: ['producerName', 'string'],
-    7: ['graph', 'Graph'],
-    8: ['opsetImport', 'Opset', 'list'],
-    14: ['metadataProps', 'Entry', 'list'],
-    20: ['trainingInfo', 'Training', 'list'],
-    25: ['functions', 'Function', 'list'],
-  },
-  Opset: { 1: ['domain', 'string'], 2: ['version', 'int64'] },
-  Entry: { 1: ['key', 'string'], 2: ['value', 'string'] },
-  Training: { 1: ['initialization', 'Graph'], 2: ['algorithm', 'Graph'] },
-  Function: { 1: ['name', 'string'], 7: ['node', 'Node', 'list'], 11: ['attributeProto', 'Attribute', 'list'] },
-  Graph: {
-    1: ['node', 'Node', 'list'],
-    2: ['name', 'string'],
-    5: ['initializer', 'Tensor', 'list'],
-    11: ['input', 'Value', 'list'],
-    12: ['output', 'Value', 'list'],
-    13: ['valueInfo', 'Value', 'list'],
-    15: ['sparseInitializer', 'Sparse', 'list'],
-  },
-  Node: {
-    1: ['input', 'string', 'list'],
-    2: ['output', 'string', 'list'],
-    3: ['name', 'string'],
-    4: ['opType', 'string'],
-    5: ['attribute', 'Attribute', 'list'],
-    7: ['domain', 'string'],
-  },
-  Attribute: {
-    1: ['name', 'string'],
-    2: ['f', 'float'],
-    3: ['i', 'int64'],
-    4: ['s', 'bytes'],
-    5: ['t', 'Tensor'],
-    6: ['g', 'Graph'],
-    8: ['ints', 'int64', 'list'],
-    10: ['tensors', 'Tensor', 'list'],
-    11: ['graphs', 'Graph', 'list'],
-    20: ['type', 'int32'],
-    22: ['sparseTensor', 'Sparse'],
-    23: ['sparseTensors', 'Sparse', 'list'],
-  },
-  Tensor: {
-    1: ['dims', 'int64', 'list'],
-    2: ['dataType', 'int32'],
-    4: ['floatData', 'bytes'],
-    7: ['int64Data', 'int64', 'list'],
-    8: ['name', 'string'],
-    9: ['rawData', 'bytes'],
-    13: ['externalData', 'Entry', 'list'],
-    14: ['dataLocation', 'int32'],
-  },
-  Sparse: { 1: ['values', 'Tensor'], 2: ['indices', 'Tensor'] },
-  Value: { 1: ['name', 'string'], 2: ['type', 'Type'] },
-  Type: { 1: ['tensorType', 'TensorType'] },
-  TensorType: { 1: ['elemType', 'int32'], 2: ['shape', 'Shape'] },
-  Shape: { 1: ['dim', 'Dim', 'list'] },
-  Dim: { 1: ['dimValue', 'int64'], 2: ['dimParam', 'string'] },
-};
+import { Model } from './messages.js';
 
 /** Read one with `Number()`. */
 type Int64 = number | { toString(): string };
@@ -156,18 +93,17 @@ export const ATTRIBUTE_TYPES = { float: 1, int: 2, string: 3, tensor: 4, graph: 
 /** A `dataLocation` that says the values are in another file. */
 export const EXTERNAL = 1;
 
-const messages = new Messages(SCHEMA);
-
 /** Weights are views of `bytes`, not copies. Throws when `bytes` are not a whole model. */
 export function decodeModel(bytes: Uint8Array): OnnxModel {
-  const model = messages.decode('Model', bytes) as OnnxModel;
+  const reader = Object.assign(protobuf.Reader.create(bytes), { discardUnknown: false });
+  const model = Model.decode(reader) as OnnxModel;
   // A file cut off between two fields still decodes, but the operator sets come after the graph.
   if (!model.graph || model.opsetImport.length === 0) throw new Error('it has no graph, or no operator set');
   return model;
 }
 
 export function encodeModel(model: Partial<OnnxModel>): Uint8Array {
-  return messages.encode('Model', model);
+  return Model.encode(model).finish();
 }
 
 export function subgraphsOf({ attribute }: Pick<Node, 'attribute'>): Graph[] {
