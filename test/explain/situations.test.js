@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { existsSync, readdirSync, writeFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { getPriority, setPriority } from 'node:os';
 import { join } from 'node:path';
 import { test } from 'node:test';
@@ -67,12 +67,13 @@ test('the creep: passes that grow slower through a run are a drift, put down to 
 async function assertContentionFound(t, placement, processTitle) {
   const cwd = folder({
     'env.mjs': counter({
-      top: "import { existsSync, readFileSync, writeFileSync } from 'node:fs'; let crowded = 0;",
-      // The probe steps the environment too, before the run has a fingerprint.
+      top: "import { existsSync, writeFileSync } from 'node:fs';",
       onStep: `
-        if (step === 40 && readFileSync('run/run.json').includes('fingerprint')) writeFileSync('halfway', '');
-        if (existsSync('crowded')) crowded++;`,
-      length: 'crowded >= 20 ? 0 : Infinity',
+        while (step >= 40 && existsSync('probed') && !existsSync('crowded')) {
+          writeFileSync('halfway', '');
+          Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 5);
+        }`,
+      length: 65,
     }),
   });
   // One 4 MB layer, applied so often that a pass outlasts the kernel's time slice.
@@ -87,6 +88,10 @@ async function assertContentionFound(t, placement, processTitle) {
 
   const job = start(`run --env ./env.mjs --policy ${policy} --episodes 1 --inference ${placement} --out run`, { cwd });
   t.after(() => job.child.kill('SIGKILL'));
+  // The probe steps the environment too, before the run has a fingerprint.
+  const manifest = join(cwd, 'run/run.json');
+  await until(() => existsSync(manifest) && readFileSync(manifest).includes('fingerprint'), 'the probe');
+  writeFileSync(join(cwd, 'probed'), '');
   await until(() => existsSync(join(cwd, 'halfway')), 'the first steps');
   const stopNeighbours = startNeighbours(60);
   t.after(stopNeighbours);
