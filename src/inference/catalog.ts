@@ -246,6 +246,7 @@ export class Catalog {
 }
 
 /** A pass costs a fixed part and a part for each row, so a GPU that wins on both is slower at no batch size. */
-function beats(gpu: Plan, cpu: Plan, cpuLanes: number): boolean {
+export function beats(gpu: Plan, cpu: Plan, cpuLanes: number): boolean {
+  if (gpu.imprecise) return false;
   return gpu.batching !== 'single' && gpu.oneRowMs < cpu.oneRowMs && gpu.rowMs < cpu.rowMs / cpuLanes;
 }

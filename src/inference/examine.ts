@@ -90,6 +90,7 @@ export async function examine(
     const [wrong, imprecise] = [differs(WRONG_TOLERANCE), differs(reference.tolerance)];
     if (wrong) throw new InputError(`${wrong} The driver or one of its operators may be at fault. Use --device cpu.`);
     if (imprecise) plan.notes.push(`${imprecise} Part of the graph may be in half precision.`);
+    plan.imprecise = imprecise !== undefined;
   }
   const speed = await timed(timings, 'warm-up', () => warmUp(session, plan.batching, reference));
   return { session, plan: { ...plan, ...speed, shapes: reference.shapes }, reference };

@@ -10,6 +10,8 @@ export interface Plan extends Pick<ServedPolicy<unknown>, 'batching' | 'reproduc
   passRows: number;
   /** A pass of one row, as measured in warm-up. */
   oneRowMs: number;
+  /** Whether its outputs differ from the CPU's by more than rounding. Such a device is used only when it is named. */
+  imprecise?: boolean;
   /** The threads that share a pass. */
   threads: number;
   /** Of a row of each output, once measured. */

@@ -3,6 +3,7 @@ import assert from 'node:assert/strict';
 import { mkdirSync, mkdtempSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
+import { beats } from '../../dist/inference/catalog.js';
 import { mlp } from '../support/onnx.js';
 import { ask, until, workbench } from './harness.js';
 import { times } from './models.js';
@@ -87,6 +88,11 @@ test('a policy does not stay on a card that `auto` has passed over', async (t) =
   const { device, load } = await bench.client([server]).load(hash, 'auto');
   assert.deepEqual([device, load.some(({ name }) => name === 'try webgpu')], ['cpu', true]);
   await until(() => server.sessions() === 0);
+});
+
+test('`auto` does not take a quicker card whose outputs are off', () => {
+  const [cpu, gpu] = [1, 0.1].map((ms) => ({ batching: 'free', oneRowMs: ms, rowMs: ms }));
+  assert.deepEqual([beats(gpu, cpu, 2), beats({ ...gpu, imprecise: true }, cpu, 2)], [true, false]);
 });
 
 test('each TensorRT session has had the smallest and the largest pass before it serves', async (t) => {
