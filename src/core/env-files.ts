@@ -7,6 +7,9 @@ export const MAX_ENV_FILES = 10_000;
 /** In place of a hash, for a file that is gone or that has not stayed the same. It equals no hash, nor itself. */
 export const CHANGED = 'changed';
 
+/** In place of a hash, for a file that the environment tried to open and did not find. */
+export const ABSENT = 'absent';
+
 /** Hashes by name. A name is a path from the job's root, or an absolute path for a file elsewhere. */
 export const envFilesSchema = z.record(z.string(), z.string());
 export type EnvFiles = z.output<typeof envFilesSchema>;

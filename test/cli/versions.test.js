@@ -1,5 +1,6 @@
 /** One result comes from one version of the environment's code and data. */
 import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
 import {
   existsSync,
   readdirSync,
@@ -12,7 +13,7 @@ import {
 } from 'node:fs';
 import { join } from 'node:path';
 import { describe, test } from 'node:test';
-import { CHANGED } from '../../dist/core/env-files.js';
+import { ABSENT, CHANGED } from '../../dist/core/env-files.js';
 import { FileLog } from '../../dist/envs/file-log.js';
 import { FileWatch } from '../../dist/workers/files/watch.js';
 import { begin } from '../hosts/support.js';
@@ -132,6 +133,97 @@ test('resuming refuses a changed level by name, and takes the same files in anot
   assert.deepEqual(manifestOf(out), before);
   const moved = folder({ ...LEVELS, 'env.py': LEVELS['env.py'].replaceAll('\n', '\r\n') });
   assert.equal((await runJob(jobOf(LEVELS), { cwd: moved, out })).lines, lines);
+});
+
+const loseShard = (out) => rmSync(join(out, 'episodes', readdirSync(join(out, 'episodes')).sort().at(-1)));
+const runPython = (cwd, code) => execFileSync(process.env.STEPWELL_PYTHON, ['-c', code], { cwd });
+const database = (name, journal) =>
+  `import sqlite3; sqlite3.connect("${name}").executescript("pragma journal_mode=${journal}; create table t(v); insert into t values (5)").connection.close()\n`;
+
+describe('resuming refuses a change to what was writable or missing, and goes on once it is undone', () => {
+  const top = `
+import sqlite3, contextlib, numpy as np
+def select(name):
+    with contextlib.closing(sqlite3.connect(name, uri=True)) as db: return db.execute("select v from t").fetchone()[0]
+def optional():
+    try: return int(open("extra").read())
+    except FileNotFoundError: return 5
+def reward():
+    sqlite3.connect(":memory:").close()
+    return max(np.memmap("map")[0] - 48, optional(), select("a.db"), select("wal.db"), select("file:r%20o.db?mode=ro"))`;
+  const moduleTop = `
+function read(name, flags) {
+  if (name === 'extra') try { return fs.readFileSync(name); } catch { return 5; }
+  const file = fs.openSync(name, flags);
+  try { return fs.readFileSync(file); } finally { fs.closeSync(file); }
+}`;
+  for (const [what, files, databases] of [
+    ['in Python', { 'env.py': python('reward()', top) }, { 'a.db': 'delete', 'wal.db': 'wal', 'r o.db': 'delete' }],
+    ['in JavaScript', { 'env.mjs': module("Math.max(read('map', 'r+'), read('extra'))", moduleTop) }, {}],
+  ]) {
+    test(what, async () => {
+      const cwd = folder({ ...files, map: '5' });
+      for (const [name, journal] of Object.entries(databases)) runPython(cwd, database(name, journal));
+      const { out } = await runJob(jobOf(files), { cwd });
+      const present = ['map', ...Object.keys(databases)];
+      assert.deepEqual(Object.keys(manifestOf(out).files).sort(), [...Object.keys(files), 'extra', ...present].sort());
+      assert.equal(manifestOf(out).files.extra, ABSENT);
+      loseShard(out);
+      const originals = present.map((name) => [join(cwd, name), readFileSync(join(cwd, name))]);
+      for (const name of ['map', 'extra']) writeFileSync(join(cwd, name), '6');
+      for (const name of Object.keys(databases)) {
+        runPython(
+          cwd,
+          `import sqlite3; sqlite3.connect("${name}").executescript("update t set v = 6").connection.close()`,
+        );
+      }
+      assertRefused(
+        await stepwell(`run ${jobOf(files)} --out ${out}`, { cwd }),
+        present.length > 1 ? /has changed, in map, extra, a\.db and 2 more\./ : /has changed, in map, extra\./,
+      );
+      for (const [path, content] of originals) writeFileSync(path, content);
+      rmSync(join(cwd, 'extra'));
+      const { episodes } = await runJob(jobOf(files), { cwd, out });
+      assert.deepEqual(
+        episodes.map((episode) => episode.return),
+        Array(EPISODES).fill(5),
+      );
+    });
+  }
+});
+
+test('an environment may log to its databases and memory maps, and make the files that it misses', async () => {
+  const top = `
+import sqlite3, subprocess, numpy as np
+kept = {}
+def work(seed):
+    if not kept: kept.update(wal=sqlite3.connect("wal.db", isolation_level=None), map=np.memmap("map"))
+    kept["map"][seed % 64] += 1
+    for db in (kept["wal"], sqlite3.connect("log.db", isolation_level=None), sqlite3.connect("new.db", isolation_level=None)):
+        db.executescript("pragma synchronous=off; create table if not exists t(v); insert into t values (1)")
+    with open("last", "r+") as last: last.write(str(seed))
+    try: open(f"cache-{seed}").close()
+    except FileNotFoundError: open(f"cache-{seed}", "w").close()
+    try: open("built").close()
+    except FileNotFoundError: subprocess.run(["touch", "built"])
+    return 5`;
+  const files = { 'env.py': python('work(self.seed)', top), map: '0'.repeat(64), last: '' };
+  const cwd = folder(files);
+  runPython(cwd, database('log.db', 'delete') + database('wal.db', 'wal'));
+  const { out } = await runJob(jobOf(files), { cwd });
+  assert.deepEqual(Object.keys(manifestOf(out).files), ['env.py']);
+  loseShard(out);
+  assert.equal((await runJob(jobOf(files), { cwd, out })).summary.policies[0].meanReturn, 5);
+});
+
+test('a cache entry that is yet to be made is not recorded as absent', async () => {
+  const root = folder({});
+  const [list, watch] = [new FileLog(join(root, 'log')), new FileWatch(join(root, 'log'), root)];
+  for (const name of ['cache-1', 'cache-2', 'extra', '../elsewhere']) list.note(join(root, name), 'read');
+  list.note(join(root, 'cache-1'), 'written');
+  await watch.follow();
+  await watch.look(false);
+  assert.deepEqual(Object.fromEntries(watch.read), { extra: ABSENT });
 });
 
 test('a late worker with another module is refused by name', async (t) => {

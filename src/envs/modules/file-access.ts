@@ -2,7 +2,7 @@
 import fs from 'node:fs';
 import { isAbsolute, resolve } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
-import { fileStamp, type FileLog } from '../file-log.js';
+import { fileStamp, type FileLog, type FileUse } from '../file-log.js';
 
 const READERS = ['readFile', 'createReadStream', 'open'];
 /** With the place of the argument that names what is written. */
@@ -46,8 +46,8 @@ function logged<T extends object>(module: T, log: FileLog, replaced: Record<stri
       const original = Reflect.get(module, key) as (...args: unknown[]) => unknown;
       members.set(key, (...args: unknown[]) => {
         const path = pathOf(args[WRITERS.get(name) ?? 0]);
-        const writes = WRITERS.has(name) || (name === 'open' && allowsWriting(args[1]));
-        if (path !== undefined) log.note(path, writes ? 'written' : 'read');
+        const use = WRITERS.has(name) ? 'written' : name === 'open' ? useOf(args[1]) : 'read';
+        if (path !== undefined) log.note(path, use);
         return original(...args);
       });
     }
@@ -61,7 +61,9 @@ function pathOf(given: unknown): string | undefined {
   return typeof given === 'string' || Buffer.isBuffer(given) ? resolve(given.toString()) : undefined;
 }
 
-function allowsWriting(flags: unknown): boolean {
-  if (typeof flags === 'number') return (flags & (fs.constants.O_WRONLY | fs.constants.O_RDWR)) !== 0;
-  return typeof flags === 'string' && /[wa+]/.test(flags);
+function useOf(flags: unknown): FileUse {
+  if (typeof flags === 'string') return /[wa]/.test(flags) ? 'written' : flags.includes('+') ? 'writable' : 'read';
+  if (typeof flags !== 'number') return 'read';
+  const { O_WRONLY, O_TRUNC, O_CREAT, O_APPEND, O_RDWR } = fs.constants;
+  return flags & (O_WRONLY | O_TRUNC | O_CREAT | O_APPEND) ? 'written' : flags & O_RDWR ? 'writable' : 'read';
 }

@@ -62,10 +62,10 @@ export class FileGuard {
     await watch.follow();
     const { disturbed } = watch;
     if (!this.#begun || disturbed) {
-      const recorded = Object.keys(await this.api.recordedFiles(this.job.key));
+      const recorded = await this.api.recordedFiles(this.job.key);
       watch.expect(recorded);
       this.#begun = true;
-      if (outcome.type === 'probed' && recorded.length === 0) {
+      if (outcome.type === 'probed' && Object.keys(recorded).length === 0) {
         // There is nothing to compare with, so the job need not wait for the hashes.
         this.#turns.take(() => watch.look(false)).catch(() => undefined);
         return [];

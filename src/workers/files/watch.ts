@@ -2,20 +2,23 @@
  * What one worker knows of the files that one job's environments read. It follows their list, hashes each file once
  * for each stamp that it has, and keeps what the scheduler has yet to be told.
  */
-import { createReadStream, realpathSync } from 'node:fs';
+import { createReadStream, existsSync, realpathSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { isAbsolute, join, resolve } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { CHANGED, MAX_ENV_FILES } from '../../core/env-files.js';
+import { ABSENT, CHANGED, MAX_ENV_FILES, type EnvFiles } from '../../core/env-files.js';
 import { fileStamp, parseStamp, type FileLogLine } from '../../envs/file-log.js';
 import { hashFile, MAX_WHOLE_BYTES } from './hash.js';
+import { journalOf } from './journal.js';
 
 /** Once its files take this much to hash, a job watches no further ones. */
 const MAX_HASHED_BYTES = 4 * 2 ** 30;
 /** Between so many, the worker's heartbeat gets its turn. */
 const FILES_AT_ONCE = 100;
 const MAX_WRITTEN = 100_000;
+/** This leaves room for the files that are there. */
+const MAX_ABSENT = MAX_ENV_FILES / 2;
 /** So many files are all looked at every time. With more, those that have not been opened again get a share of the time. */
 const FEW_FILES = 300;
 const LOOKING_SHARE = 0.02;
@@ -30,6 +33,10 @@ interface Watched {
   opened: Set<string>;
   stamp?: string;
   hash?: string;
+  /** What the job has been played with, here or elsewhere. */
+  recorded?: string;
+  /** Whether it has been opened in a mode that allows writing. */
+  writable?: boolean;
 }
 
 export class FileWatch {
@@ -40,12 +47,17 @@ export class FileWatch {
   readonly #own = new Set<string>();
   /** Those that changed after the job began and before they were first read, with the stamp that they had then. */
   readonly #late = new Map<string, string>();
+  /** Those that were missing when they were first opened. */
+  readonly #absent = new Set<string>();
+  /** The patterns of those that the environment then made. */
+  readonly #caches = new Set<string>();
   readonly #root: string;
   readonly #hiddenInHome = join(homedir(), '.x').slice(0, -1);
   readonly #startMs = Date.now();
   #offset = 0;
   #bytes = 0;
   #nextRoundMs = 0;
+  #nextRehashMs = 0;
 
   constructor(
     private readonly log: string,
@@ -65,22 +77,25 @@ export class FileWatch {
     const end = bytes.lastIndexOf('\n') + 1;
     this.#offset += end;
     for (const line of bytes.toString('utf8', 0, end).split('\n').slice(0, -1)) {
-      const [path, stamp] = JSON.parse(line) as FileLogLine;
+      const [path, stamp, writable = false] = JSON.parse(line) as FileLogLine;
       const name = this.#nameOf(path);
       if (name === undefined || this.#own.has(name)) continue;
       if (stamp === null) this.#disown(name);
-      else this.#noteRead(name, stamp);
+      else this.#noteRead(name, stamp, writable);
     }
   }
 
   /** Watches files that the job has been played with, here or elsewhere. */
-  expect(names: string[]): void {
-    for (const name of names) {
+  expect(hashes: EnvFiles): void {
+    for (const [name, recorded] of Object.entries(hashes)) {
       const late = this.#late.get(name);
-      const known = this.#files.has(name) || this.#own.has(name);
+      const file = this.#files.get(name);
+      if (file) file.recorded = recorded;
+      if (recorded === ABSENT) this.#absent.add(name);
+      const known = file !== undefined || this.#own.has(name);
       // Another machine may keep what is outside the root in another place.
       if (known || (late === undefined && isAbsolute(name) && !fileStamp(name))) continue;
-      this.#files.set(name, { opened: new Set(late === undefined ? [] : [late]) });
+      this.#files.set(name, { opened: new Set(late === undefined ? [] : [late]), recorded });
     }
   }
 
@@ -97,8 +112,9 @@ export class FileWatch {
     const startMs = performance.now();
     const round = this.#files.size <= FEW_FILES || startMs >= this.#nextRoundMs;
     const due = [...this.#files].filter(
-      ([name, { opened, stamp }]) =>
+      ([name, { opened, stamp, writable }]) =>
         opened.size > 0 ||
+        (writable && round) ||
         stamp === undefined ||
         ((thorough || (round && !CODE.test(name))) && fileStamp(resolve(this.#root, name)) !== stamp),
     );
@@ -107,8 +123,24 @@ export class FileWatch {
       if (index % FILES_AT_ONCE === FILES_AT_ONCE - 1) await nextTurn();
       await this.#examine(name, file);
     }
+    await this.#rehashWritable();
     // A file may have changed just now because the environment wrote it.
     if (due.length > 0) await this.follow();
+    // An episode that is under way may be about to make these, and the job may stop before that is reported.
+    for (const name of this.#caches.size > 0 ? this.#absent : []) {
+      if (this.#caches.has(patternOf(name)) && this.#files.get(name)?.hash === ABSENT) this.#disown(name);
+    }
+  }
+
+  /** Writing through a memory map does not always change a file's stamp. */
+  async #rehashWritable(): Promise<void> {
+    const startMs = performance.now();
+    if (startMs < this.#nextRehashMs) return;
+    for (const [name, { writable, stamp, hash }] of this.#files) {
+      if (!writable || !stamp || hash === CHANGED) continue;
+      if ((await hashWithJournal(resolve(this.#root, name), parseStamp(stamp).bytes)) !== hash) this.#disown(name);
+    }
+    this.#nextRehashMs = startMs + (performance.now() - startMs) / LOOKING_SHARE;
   }
 
   async #examine(name: string, file: Watched): Promise<void> {
@@ -116,35 +148,69 @@ export class FileWatch {
     const stamp = fileStamp(path);
     // What it held at any other stamp can no longer be known.
     const missed = [...file.opened].some((opened) => opened !== stamp && opened !== file.stamp);
+    // Making a file again does not make up for its loss between two starts.
+    const lost = file.stamp === undefined && file.opened.has('') && (file.recorded ?? ABSENT) !== ABSENT;
+    const changed = missed || stamp !== (file.stamp ?? stamp);
     file.opened.clear();
+    if (!lost && this.#isOwnWork(name, file, changed) && this.#disown(name)) return;
     if (stamp === file.stamp && !missed) return;
     const { bytes } = parseStamp(stamp);
-    const unknowable = missed || !stamp || (bytes > MAX_WHOLE_BYTES && file.stamp !== undefined);
-    const hash = unknowable ? CHANGED : await hashFile(path, bytes);
-    const same = (file.hash ?? hash) === hash && fileStamp(path) === stamp;
+    const unknowable = missed || lost || (bytes > MAX_WHOLE_BYTES && file.stamp !== undefined);
+    const hash = unknowable ? CHANGED : stamp ? await hashWithJournal(path, bytes) : this.#hashOfMissing(name);
+    const steady = fileStamp(path) === stamp;
+    if (!lost && !steady && this.#isOwnWork(name, file, true) && this.#disown(name)) return;
+    const same = (file.hash ?? hash) === hash && steady;
     Object.assign(file, { stamp, hash: same ? hash : CHANGED });
     this.read.set(name, file.hash!);
   }
 
-  #noteRead(name: string, stamp: string): void {
-    const file = this.#files.get(name);
-    if (file) return void (stamp !== file.stamp && file.opened.add(stamp));
-    if (!stamp || this.#files.size >= MAX_ENV_FILES || this.#bytes >= MAX_HASHED_BYTES) return;
-    if (NEVER_DATA.test(realPathOf(resolve(this.#root, name)))) return;
-    const { changedMs, bytes } = parseStamp(stamp);
-    // A time in the future comes from a file server's clock, and says nothing.
-    if (changedMs > this.#startMs + 1 && changedMs <= Date.now() + 1) return void this.#late.set(name, stamp);
-    this.#bytes += Math.min(bytes, MAX_WHOLE_BYTES);
-    this.#files.set(name, { opened: new Set([stamp]) });
+  #hashOfMissing(name: string): string {
+    return this.#absent.has(name) ? ABSENT : CHANGED;
   }
 
-  #disown(name: string): void {
+  /** Who changes a file cannot be seen. It is taken to be the environment, if that may write it or found it missing. */
+  #isOwnWork(name: string, file: Watched, changed: boolean): boolean {
+    if (changed) return file.writable === true || this.#absent.has(name);
+    const journal = file.writable ? journalOf(realPathOf(resolve(this.#root, name))) : undefined;
+    return journal !== undefined && (file.recorded === undefined || journal.modifiedMs > this.#startMs);
+  }
+
+  #noteRead(name: string, stamp: string, writable: boolean): void {
+    const file = this.#files.get(name);
+    if (file) {
+      file.writable ||= writable;
+      if (stamp !== file.stamp) file.opened.add(stamp);
+      // It was written between the reading of the list and the look.
+      if (writable && file.hash === CHANGED && file.stamp && file.recorded === undefined) this.#disown(name);
+      return;
+    }
+    if (this.#files.size >= MAX_ENV_FILES || this.#bytes >= MAX_HASHED_BYTES) return;
+    if (NEVER_DATA.test(realPathOf(resolve(this.#root, name)))) return;
+    if (!stamp) {
+      const special = existsSync(resolve(this.#root, name)) && !fileStamp(resolve(this.#root, name));
+      if (special || isAbsolute(name) || this.#absent.size >= MAX_ABSENT) return;
+      this.#absent.add(name);
+    }
+    const { changedMs, bytes } = parseStamp(stamp);
+    // A time in the future comes from a file server's clock, and says nothing.
+    if (changedMs > this.#startMs + 1 && changedMs <= Date.now() + 1) {
+      return void (writable ? this.#disown(name) : this.#late.set(name, stamp));
+    }
+    this.#bytes += Math.min(bytes, MAX_WHOLE_BYTES);
+    this.#files.set(name, { opened: new Set([stamp]), writable });
+  }
+
+  /** Gives whether the file now counts as the environment's own. */
+  #disown(name: string): boolean {
     const watched = this.#files.has(name);
+    const absent = this.#absent.delete(name);
+    if (absent) this.#caches.add(patternOf(name));
     // Code that was loaded first and written afterwards is being edited, whoever does it.
-    if (watched ? CODE.test(name) : this.#own.size >= MAX_WRITTEN) return;
+    if (watched ? CODE.test(name) && !absent : this.#own.size >= MAX_WRITTEN) return false;
     for (const known of [this.#files, this.#late, this.read]) known.delete(name);
     this.#own.add(name);
     this.written.add(name);
+    return true;
   }
 
   /** Undefined for a file that is never watched. */
@@ -153,6 +219,16 @@ export class FileWatch {
     if (NEVER_DATA.test(path) || (!inside && (SYSTEM.test(path) || path.startsWith(this.#hiddenInHome)))) return;
     return inside ? path.slice(this.#root.length) : path;
   }
+}
+
+async function hashWithJournal(path: string, bytes: number): Promise<string> {
+  const journal = journalOf(realPathOf(path));
+  return (await hashFile(path, bytes)) + (journal ? await hashFile(journal.path, journal.bytes) : '');
+}
+
+/** The same for names that differ only in their numbers, decimal or hexadecimal. */
+function patternOf(name: string): string {
+  return name.replace(/[\da-f]+/g, (run) => (/\d/.test(run) ? '0' : run));
 }
 
 function realPathOf(path: string): string {
