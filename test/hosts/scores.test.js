@@ -44,6 +44,7 @@ describe("a wrapper's view of an episode is its score", { concurrency: 2 }, () =
       [['Plain', 'record', 'halve', 'Undoes'], 6],
       [['Plain', 'Swaps', 'halve'], 6],
       [['Plain', 'Monitor', 'halve'], 3],
+      [['Shelf', 'Browses', 'halve'], 15],
       [['Plain', 'record', 'halve', 'limit'], 4],
     ]));
 

@@ -10,10 +10,10 @@ import gymnasium
 import numpy as np
 from gymnasium import wrappers
 
-from stepwell._export.layers import Layer, Stage, clip, normalise
+from stepwell._export.layers import Layer, Stage, Statistics, clip, normalise
 from stepwell._export.plan import Array, Space, choices
 from stepwell.host.wrapper_names import affects_policy, wrapper_names
-from stepwell.host.wrappers import class_names, layers_of
+from stepwell.host.wrappers import class_names, layers_of, local_members_of
 
 _NORMALISERS = (wrappers.NormalizeObservation, wrappers.vector.NormalizeObservation)
 _TRANSFORMS = (wrappers.TransformObservation, wrappers.vector.TransformObservation)
@@ -41,14 +41,14 @@ def observation_space_of(env: Any) -> Space:
 def has_normaliser(env: Any) -> bool:
     """Whether any wrapper normalises observations, in this process or another."""
     outer = layers_of(env)
-    inner = [layer for member in _members_of(outer[-1]) for layer in layers_of(member)]
+    inner = [layer for member in local_members_of(env) for layer in layers_of(member)]
     return any(map(_normalises, outer + inner)) or any(map(_is_named_normaliser, _remote_kinds(outer[-1])))
 
 
 def read_wrappers(env: Any, take_normaliser: bool) -> GymWrappers:
     """`env` is a Gymnasium environment, single or vector, or what lies beneath Stable-Baselines3's vector wrappers."""
     outer = layers_of(env)
-    members, remote = _members_of(outer[-1]), _remote_kinds(outer[-1])
+    members, remote = local_members_of(env), _remote_kinds(outer[-1])
     chain = outer + (layers_of(members[0]) if members else [])
     if take_normaliser and any(map(_is_named_normaliser, remote)):
         raise choices(
@@ -81,9 +81,10 @@ def _layer_of(wrapper: Any) -> Layer | None:
     # Types are matched exactly, since a subclass may do anything.
     kind, statistics = type(wrapper), []
     if kind in _NORMALISERS:
+        statistics = [Statistics(wrapper.obs_rms, getattr(wrapper, "num_envs", 1), wrapper.update_running_mean)]
         wrapper = copy.copy(wrapper)
         wrapper.update_running_mean = False
-        stage, statistics = normalise("", wrapper.obs_rms, wrapper.epsilon), [wrapper.obs_rms]
+        stage = normalise("", wrapper.obs_rms, wrapper.epsilon)
     elif kind in _FLATTENERS:
         stage = Stage("", lambda values: (values.flatten(1),))
     elif kind in _TRANSFORMS and (bounds := _clipping_of(wrapper)):
@@ -145,11 +146,6 @@ def _is_named_normaliser(kind: type) -> bool:
 def _statistics_of(env: Any) -> bytes:
     found = [layer.obs_rms for layer in layers_of(env) if _normalises(layer)]
     return b"".join(np.array([each.mean, each.var]).tobytes() for each in found if hasattr(each, "mean"))
-
-
-def _members_of(core: Any) -> list[Any]:
-    """The environments of a vector environment that keeps them in this process."""
-    return list(getattr(core, "envs", ())) if class_names(core) & {"VectorEnv", "VecEnv"} else []
 
 
 def _remote_kinds(core: Any) -> list[type]:

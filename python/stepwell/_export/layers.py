@@ -20,6 +20,25 @@ class Stage:
 
 
 @dataclass(frozen=True)
+class Statistics:
+    """A normaliser's running mean and variance. Both libraries start their count at 1e-4."""
+
+    running: Any
+    #: The number of observations that one reset adds.
+    lanes: int
+    updating: bool
+
+    def is_new(self) -> bool:
+        """Whether they are as a new normaliser has them, before its first reset or just after."""
+        untouched = not np.any(self.running.mean) and np.all(self.running.var == 1)
+        return bool(untouched or np.isclose(self.running.count, [1 + 1e-4, self.lanes + 1e-4], rtol=1e-6).any())
+
+    def missed(self, steps: int) -> bool:
+        """Whether they count each observation, and have fewer than that. Ones set by hand have counted none."""
+        return bool(self.updating and 1 <= self.running.count < steps)
+
+
+@dataclass(frozen=True)
 class Layer:
     stages: Sequence[Stage]
     #: The same work by the wrapper's own code, on a series of batches with that many rows. It changes no wrapper.
@@ -27,7 +46,7 @@ class Layer:
     #: What comes out of it.
     space: Space
     #: A normaliser's running statistics, for each field that has them.
-    statistics: Sequence[Any] = ()
+    statistics: Sequence[Statistics] = ()
 
 
 def normalise(field: str, statistics: Any, epsilon: float) -> Stage:
@@ -43,9 +62,3 @@ def clip(field: str, low: Array | float, high: Array | float) -> Stage:
 
 def channels_first(field: str) -> Stage:
     return Stage(field, lambda images: (images.permute(0, 3, 1, 2),))
-
-
-def is_new(statistics: Any) -> bool:
-    """Whether they are as a new normaliser has them, before its first observation or just after."""
-    # Both libraries start their count at 1e-4.
-    return bool(np.isclose(statistics.count, 1 + 1e-4) or (not np.any(statistics.mean) and np.all(statistics.var == 1)))

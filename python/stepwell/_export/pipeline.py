@@ -4,7 +4,7 @@ import os
 from typing import Any, Literal
 
 from stepwell._export.gym_wrappers import read_wrappers
-from stepwell._export.layers import Layer, is_new
+from stepwell._export.layers import Layer
 from stepwell._export.plan import Array, ExportError, Series, Space, State, Tensors, choices, fields_of
 from stepwell.host.wrappers import class_names
 
@@ -54,13 +54,24 @@ class Pipeline:
     def state(self) -> State:
         return [part for layer in self.layers for stage in layer.stages for part in stage.state]
 
-    def refuse_new_statistics(self) -> None:
-        if any(is_new(each) for layer in self.layers for each in layer.statistics):
+    def refuse_new_statistics(self, trained_steps: int = 0) -> None:
+        """`trained_steps` is how many steps each environment took in training, where that is known."""
+        statistics = [each for layer in self.layers for each in layer.statistics]
+        as_trained = (
+            "Pass the environment that it was trained in.",
+            "Give the wrapper the obs_rms that was saved in training, or load it with VecNormalize.load.",
+        )
+        if any(each.is_new() for each in statistics):
             raise choices(
                 "The normaliser in env is new, so its statistics are not the ones that the policy was trained with.",
-                "Pass the environment that it was trained in.",
-                "Give the wrapper the obs_rms that was saved in training, or load it with VecNormalize.load.",
+                *as_trained,
                 "If the policy was trained without normalised observations, pass env without that wrapper.",
+            )
+        if any(each.missed(trained_steps) for each in statistics):
+            raise choices(
+                "The normaliser in env has seen fewer observations than the policy did in training.",
+                *as_trained,
+                "If its statistics are the right ones, freeze it: set training or update_running_mean to False.",
             )
 
     def step(self, observations: Tensors, state: State) -> tuple[Tensors, State]:

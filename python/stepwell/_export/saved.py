@@ -72,6 +72,7 @@ def load_normaliser(given: str | os.PathLike[str]) -> VecNormalize:
             raise TypeError(f"it holds a {type(record).__name__}")
         normaliser = object.__new__(VecNormalize)
         vars(normaliser).update({key: record.state[key] for key in ("norm_obs", "epsilon", "clip_obs")})
+        vars(normaliser).update(num_envs=record.state.get("num_envs", 1), training=False)
         if normaliser.norm_obs:
             normaliser.obs_rms = _statistics_from(record.state["obs_rms"])
     except Exception as error:  # A damaged pickle may raise anything.

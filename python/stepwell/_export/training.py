@@ -25,16 +25,25 @@ def pipeline_of(model: BaseAlgorithm, env: Any, normalize: Normalize, saved_at: 
             pipeline = Pipeline(env, found)
         else:
             _refuse_missing_wrappers(model, pipeline.space)
+    if normalize is not False and not pipeline.normalises and _was_normalised(model)[0]:
+        raise choices(
+            "The model was trained on normalised observations, but the VecNormalize for it has norm_obs=False.",
+            "Pass the training environment, with its VecNormalize, as env.",
+            'Pass env without one, and name the file that was saved in training, as normalize="vecnormalize.pkl".',
+            "If the observations of env are what the model is to see, pass normalize=False.",
+        )
     if model.num_timesteps:
-        pipeline.refuse_new_statistics()
+        pipeline.refuse_new_statistics(model.num_timesteps // model.n_envs)
     _fit_shapes(pipeline, model.observation_space)
 
-    given = getattr(env, "single_action_space", env.action_space)
+    name = "single_action_space" if hasattr(env, "single_action_space") else "action_space"
+    given = getattr(env, name)
     # A squashed action is stretched to whatever bounds the environment of a run has.
     if not model.policy.squash_output and _bounds_differ(model.action_space, given):
-        raise ExportError(
-            f"The model was trained to act in {model.action_space}, but env takes {given}. "
-            f"A wrapper such as RescaleAction is probably missing: {_AS_TRAINED}."
+        raise choices(
+            f"The model was trained to act in {model.action_space}, but env takes {given}.",
+            f"If a wrapper such as RescaleAction is missing, {_AS_TRAINED}.",
+            f"If env is to take the model's actions unscaled, set env.{name} = model.action_space before the export.",
         )
     return pipeline
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from stable_baselines3.common import vec_env
 
-from stepwell._export.layers import Layer, Stage, channels_first, clip, normalise
+from stepwell._export.layers import Layer, Stage, Statistics, channels_first, clip, normalise
 from stepwell._export.plan import ExportError, Space, choices, fields_of
 
 _HARMLESS = (vec_env.VecCheckNan, vec_env.VecMonitor, vec_env.VecVideoRecorder)
@@ -81,7 +81,8 @@ def _normalising(wrapper: Any, beneath: Space) -> Layer:
     # One that was loaded from an old file has the spaces of the `gym` package, and may not list its keys.
     twin = object.__new__(vec_env.VecNormalize)
     vars(twin).update(vars(wrapper), norm_obs_keys=list(statistics))
-    return Layer(stages, lambda batches, _: list(map(twin.normalize_obs, batches)), beneath, [*statistics.values()])
+    kept = [Statistics(each, wrapper.num_envs, wrapper.training) for each in statistics.values()]
+    return Layer(stages, lambda batches, _: list(map(twin.normalize_obs, batches)), beneath, kept)
 
 
 def _stacking(wrapper: Any) -> Layer:

@@ -35,9 +35,9 @@ class Tally:
         self.refuses_reset = False
         """Set to raise NewGame if the next call is a reset."""
 
-    def step(self, game: Any, action: Any) -> Any:
+    def step(self, game: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         self.refuses_reset = False
-        result = game.step(action)
+        result = game.step(*args, **kwargs)
         self.steps += 1
         try:
             self.game_score += scalar(result[1], "the reward")
@@ -76,8 +76,8 @@ class LaneTally:
         self.starting = False
         """Set during the reset that starts a wave."""
 
-    def step(self, game: Any, actions: Any) -> Any:
-        result = game.step(actions)
+    def step(self, game: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        result = game.step(*args, **kwargs)
         for lane, reward in zip(range(len(self.scores)), result[1], strict=False):
             self.scores[lane] += scalar(reward, "the reward")
         return result

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -11,8 +12,13 @@ from gymnasium.wrappers import OrderEnforcing, TimeLimit
 RECORDERS = {"Monitor", "RecordEpisodeStatistics"}
 RESCALERS = {"ClipReward", "ClipRewardEnv", "NormalizeReward"}
 LIFE_ENDERS = {"EpisodicLifeEnv"}
+_VECTORS = {"VectorEnv", "VecEnv"}
 _LIBRARIES = {"abc", "ale_py", "builtins", "gymnasium", "numpy", "pettingzoo", "stable_baselines3", "typing"}
 _likenesses: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
+
+
+def _forwarded(*operations: Callable[..., Any]) -> list[Any]:
+    return [lambda tap, *args, operation=each: operation(tap._stepwell_game, *args) for each in operations]
 
 
 class Tap:
@@ -31,8 +37,8 @@ class Tap:
             wrapper.env = Tap(wrapper.env, new_tally())
         return wrapper.env._stepwell_tally
 
-    def step(self, action: Any) -> Any:
-        return self._stepwell_tally.step(self._stepwell_game, action)
+    def step(self, *args: Any, **kwargs: Any) -> Any:
+        return self._stepwell_tally.step(self._stepwell_game, args, kwargs)
 
     def reset(self, *args: Any, **kwargs: Any) -> Any:
         self._stepwell_tally.note_reset()
@@ -46,17 +52,14 @@ class Tap:
         """What `isinstance` goes by."""
         return type(self._stepwell_game)
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        setattr(self._stepwell_game, name, value)
-
     def __reduce_ex__(self, protocol: Any) -> Any:
         return Tap, (self._stepwell_game, self._stepwell_tally)
 
-    def __repr__(self) -> str:
-        return repr(self._stepwell_game)
-
-    def __str__(self) -> str:
-        return str(self._stepwell_game)
+    # Python looks for these in the class, and never asks `__getattr__`.
+    __setattr__, __delattr__, __dir__ = _forwarded(setattr, delattr, dir)
+    __repr__, __str__, __bool__, __eq__, __hash__ = _forwarded(repr, str, bool, operator.eq, hash)
+    __len__, __iter__, __next__, __reversed__, __contains__ = _forwarded(len, iter, next, reversed, operator.contains)
+    __getitem__, __setitem__, __delitem__ = _forwarded(operator.getitem, operator.setitem, operator.delitem)
 
 
 def class_names(env: Any) -> frozenset[str]:
@@ -92,17 +95,22 @@ def layers_of(env: Any) -> list[Any]:
         layers.append(inner)
 
 
+def local_members_of(env: Any) -> list[Any]:
+    """The environments of a vector environment that keeps them in this process."""
+    core = layers_of(env)[-1]
+    members = getattr(core, "envs", None) if class_names(core) & _VECTORS else None
+    return list(members) if isinstance(members, list | tuple) else []
+
+
 def members_of(env: Any) -> list[Any]:
     """The environments in a vector environment. Where they are in other processes, a closed one like the first."""
     core = layers_of(env)[-1]
-    if not class_names(core) & {"VectorEnv", "VecEnv"}:
-        return []
-    if (members := getattr(core, "envs", None)) is not None:
-        return list(members) if isinstance(members, list | tuple) else []
-    if hasattr(core, "env_fns") and core not in _likenesses:
+    if not (class_names(core) & _VECTORS and getattr(core, "envs", None) is None and hasattr(core, "env_fns")):
+        return local_members_of(core)
+    if core not in _likenesses:
         _likenesses[core] = core.env_fns[0]()
         _likenesses[core].close()
-    return [_likenesses[core]] if hasattr(core, "env_fns") else []
+    return [_likenesses[core]]
 
 
 def all_layers(env: Any) -> list[Any]:

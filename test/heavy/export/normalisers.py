@@ -62,6 +62,31 @@ class Normalisers(safety.Case):
         self.refuses("normaliser in env is new", PPO.load(path), VecNormalize(vector_env("offset")))
         self.refuses("but normalize is False", model, normalize=False)
 
+    def test_a_normaliser_that_is_not_the_one_from_training(self):
+        model, file = trained(VecNormalize(vector_env("offset"))), self.folder / "other.pkl"
+        path, env = self.saved(model), envs.make("offset")
+        other = VecNormalize(DummyVecEnv([partial(envs.make, "offset")] * 4))
+        other.reset()
+        other.save(file)
+        self.refuses("normaliser in env is new", path, other)
+        self.refuses("normaliser in env is new", path, env, normalize=file)
+        lanes = wrappers.vector.NormalizeObservation(gym.vector.SyncVectorEnv([partial(envs.make, "choice")] * 4))
+        lanes.reset(seed=0)
+        self.refuses_module("normaliser in env is new", lanes)
+
+        other.reset()
+        self.refuses("fewer observations", path, other)
+        other.training = False
+        stepwell.export(path, self.path, other)
+        seen = other.get_original_obs()
+        expected = model.policy.predict_values(torch.tensor(other.normalize_obs(seen)))[:, 0]
+        self.assert_gives("value", {"observation": seen}, expected)
+
+        rewards_only = VecNormalize(vector_env("offset"), norm_obs=False)
+        rewards_only.save(file)
+        self.refuses("has norm_obs=False", path, rewards_only)
+        self.refuses("has norm_obs=False", path, env, normalize=file)
+
     def test_a_model_with_normalised_rewards_alone(self):
         model = trained(VecNormalize(vector_env(), norm_obs=False))
         self.refuses("If only rewards were normalised", self.saved(model), envs.make("choice"))
@@ -121,7 +146,14 @@ class Normalisers(safety.Case):
         self.refuses("own environment has a NormalizeObservation", model, envs.make("torque"))
         self.refuses("such as NormalizeObservation is missing", self.saved(model), envs.make("torque"))
         self.refuses("normaliser in env is new", self.saved(model), envs.normalised(envs.make("torque")))
-        self.refuses("RescaleAction is probably missing", trained(envs.rescaled("torque")), envs.make("torque"))
+
+    def test_an_environment_with_other_bounds_for_its_actions(self):
+        model, env = trained(envs.rescaled("torque")), envs.make("torque")
+        self.refuses("(?s)Choose one.*RescaleAction is missing.*env.action_space = model.action_space", model, env)
+        env.action_space = model.action_space
+        stepwell.export(model, self.path, env)
+        seen = np.float32([[1, 0, -1]])
+        self.assert_gives("mean", {"observation": seen}, model.policy.get_distribution(torch.tensor(seen)).mode())
 
     def test_gymnasium_wrappers_that_cannot_go_into_the_file(self):
         class Own(wrappers.NormalizeObservation):
