@@ -7,7 +7,7 @@ const CHANGED = /^The action space has changed to (Box|Discrete)/;
 
 describe('spaces that a reset sets', { concurrency: 2 }, () => {
   test('are those of the job, and the reset that showed them moves no counter', async (t) => {
-    for (const name of ['Assigns', 'Mutates', 'Computes', 'Undeclared', 'wrapped']) {
+    for (const name of ['Assigns', 'Mutates', 'Computes', 'Undeclared', 'Hides', 'wrapped']) {
       const group = await begin(t, `py:settling.py:${name}`, [7], {}, { resetOptions: { limit: 5 } });
       assert.deepEqual(group.source.agents[0].actionSpace, box(5), name);
       group.agent.action[0].data[0] = 3;
@@ -15,6 +15,11 @@ describe('spaces that a reset sets', { concurrency: 2 }, () => {
       assert.deepEqual([group.state.faults[0], group.agent.reward[0]], [undefined, 3], name);
       assert.equal(group.state.metrics[0].resets, 1, name);
     }
+  });
+
+  test('are found without options, when they are set through vars()', async (t) => {
+    const { source } = await begin(t, 'py:settling.py:Updates', [0]);
+    assert.deepEqual(source.agents[0].actionSpace, box(5));
   });
 
   test('an observation may take another shape, and other bounds in each episode', async (t) => {
@@ -72,4 +77,30 @@ test('action_masks may be a method, a property or an attribute, in wrappers and 
     await group.step();
     assert.deepEqual([...group.agent.mask], [0, 1, 0, 0, 0, 1], `${name} in ${holder}`);
   }
+});
+
+test('an attribute action_masks counts only while it can be a mask', async (t) => {
+  for (const [holder, seeds] of [
+    ['wrappers', [0, 1, 2, 3, 4, 5, 6]],
+    ['sync', [0, 1]],
+    ['async', [0, 1]],
+  ]) {
+    const group = await begin(t, 'py:settling.py:held', seeds, { name: 'NoMask', holder });
+    const expectMasks = (mask) =>
+      assert.deepEqual(
+        [...group.agent.mask],
+        seeds.flatMap(() => mask),
+        holder,
+      );
+    expectMasks([0, 1, 0]);
+    await group.step();
+    expectMasks([1, 0, 1]);
+    assert.deepEqual(group.state.faults.filter(Boolean), []);
+  }
+});
+
+test("a mask's error names its source", async (t) => {
+  const { state } = await begin(t, 'py:settling.py:Short', [0, 1]);
+  assert.match(state.faults[0].message, /shape \(2,\)\. The mask is from action_masks\(\)/);
+  assert.match(state.faults[1].message, /The mask is from info\["action_mask"\]/);
 });

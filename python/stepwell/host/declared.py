@@ -22,9 +22,11 @@ class Declared:
     def __init__(self, env: Any, spaces_of: SpacesOf, opening: dict[str, Any], *, stock: bool) -> None:
         self._spaces_of = spaces_of
         self._settled = "settled" in opening
-        self.spent = not (self._settled or stock) and may_change_spaces(layers_of(env), "reset")
+        options = opening.get("resetOptions")
+        # Options are the usual cause of a change, and reading the code does not find every way to make one.
+        self.spent = not (self._settled or stock) and (bool(options) or may_change_spaces(layers_of(env), "reset"))
         if self.spent:
-            self._reset(env, opening.get("resetOptions"))
+            self._reset(env, options)
         self.fields: dict[str, Any] = opening["settled"] if self._settled else self._describe(env)
         """The spaces as the `ready` message has them."""
         self._by_name = {agent.get("name"): agent for agent in self.fields.get("agents", [self.fields])}

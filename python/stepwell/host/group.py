@@ -208,15 +208,22 @@ class Seat:
     def actions(self, tensors: dict[str, Array]) -> list[Any]:
         return actions_of(self._action_space, f"{self._prefix}action", tensors)
 
-    def mask(self, slot: int, mask: Any) -> None:
-        """None allows every action."""
+    def mask(self, slot: int, in_info: Any, own: Any = None) -> None:
+        """Stores the mask from `action_masks`, which is `own`, or else the one in `info`. None allows every action."""
+        mask = in_info if own is None else own
         if mask is None and not self.masked:
             return
         if not self.masked:
             self.masked = True
             for leaf in self._choices:
                 self._group.column(leaf.name, "bool", (options_of(leaf.space),)).fill(True)
-        for leaf in self._choices:
-            column = self._group.columns[leaf.name]
-            part = None if mask is None else pick(mask, leaf)
-            column[slot] = part is None or conform(flat_mask(part), "the action mask", column.shape[1:], column.dtype)
+        try:
+            for leaf in self._choices:
+                column = self._group.columns[leaf.name]
+                part = None if mask is None else pick(mask, leaf)
+                column[slot] = part is None or conform(
+                    flat_mask(part), "the action mask", column.shape[1:], column.dtype
+                )
+        except ContractError as error:
+            source = 'info["action_mask"]' if own is None else "action_masks()"
+            raise ContractError(f"{error} The mask is from {source}.") from None

@@ -1,10 +1,13 @@
 """What is inside a vector environment: each lane's own score, mask and action space."""
 
+from inspect import getattr_static
 from typing import Any
+
+import numpy as np
 
 from .declared import changed
 from .errors import ContractError
-from .masks import mask_holders, read_mask
+from .masks import mask_holders, read_mask, screen_for
 from .spaces import describe
 from .tallies import LaneTally, scoring_wrapper, tally_of
 from .values import scalar
@@ -54,17 +57,27 @@ class Lanes:
         self._asks_masks = bool(
             self._custom and self._remote and all(self._core.call("has_wrapper_attr", "action_masks"))
         )
+        self._asks_method = any(callable(getattr_static(layer, "action_masks", None)) for layer in self._remote)
+        self._screen = screen_for(self._env.single_action_space)
         if self._custom:
             self._check_members()
         return result
 
     def masks(self) -> Any:
         """A mask or None for each lane, or None for all."""
-        if (masks := read_mask(self._holders)) is not None:
+        if (masks := read_mask(self._holders, self._screen_lanes)) is not None:
             return masks
         if self._asks_masks:
-            return [None if isinstance(mask, bool) else mask for mask in self._core.call("action_masks")]
-        return [read_mask(holders) for holders in self._member_holders] if any(self._member_holders) else None
+            masks = self._core.call("action_masks")
+            return [mask if self._asks_method and not isinstance(mask, bool) else self._screen(mask) for mask in masks]
+        return [read_mask(each, self._screen) for each in self._member_holders] if any(self._member_holders) else None
+
+    def _screen_lanes(self, value: Any) -> list[Any] | None:
+        """The rows of a vector environment's own attribute that can be masks, or None if there is none."""
+        if not np.iterable(value) or len(rows := list(value)) != self._env.num_envs:
+            return None
+        masks = [self._screen(row) for row in rows]
+        return masks if any(mask is not None for mask in masks) else None
 
     def score(self, lane: int, info: dict[str, Any], *, restarted: bool) -> float | None:
         """The score at the lane's last step, whose `info` this is. None where it is the sum of the rewards."""

@@ -7,7 +7,7 @@ from ..wire import Array
 from .atari import keep_loaded
 from .errors import RESET_RESULT, STEP_RESULT, ContractError, unpack
 from .group import SLOT, Seat, SlotGroup
-from .masks import mask_holders, read_mask
+from .masks import mask_holders, read_mask, screen_for
 from .spaces import Space
 from .tallies import NewGame, Tally, scoring_wrapper, tally_of
 from .values import metrics_of, scalar
@@ -24,7 +24,9 @@ class SingleGroup(SlotGroup):
         return {None: (env.observation_space, env.action_space)}
 
     def prepare(self, env: Any) -> None:
-        self._seat = Seat(self, "", *self.declared.spaces(env)[None])
+        observation_space, action_space = self.declared.spaces(env)[None]
+        self._seat = Seat(self, "", observation_space, action_space)
+        self._screen = screen_for(action_space)
         self._tallies: list[Tally | None] = [None] * self.size
         self._maskers: list[list[Any]] = [[]] * self.size
         self._life_enders: list[list[Any]] = [[]] * self.size
@@ -175,8 +177,7 @@ class SingleGroup(SlotGroup):
         self._store_mask(slot, info or {})
 
     def _store_mask(self, slot: int, info: dict[str, Any]) -> None:
-        mask = read_mask(self._maskers[slot])
-        self._seat.mask(slot, info.get("action_mask") if mask is None else mask)
+        self._seat.mask(slot, info.get("action_mask"), read_mask(self._maskers[slot], self._screen))
 
 
 def _life_enders_of(layers: list[Any]) -> list[Any]:

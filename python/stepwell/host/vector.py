@@ -114,8 +114,7 @@ class VectorGroup(Group):
             self.add_ending(slot, metrics_of(info), self._inside.score(slot, info, restarted=restarted))
 
     def _store_mask(self, slot: int, masks: Any, info: dict[str, Any]) -> None:
-        mask = None if masks is None else masks[slot]
-        self._seat.mask(slot, info.get("action_mask") if mask is None else mask)
+        self._seat.mask(slot, info.get("action_mask"), None if masks is None else masks[slot])
 
     def _lanes(self, values: Any, name: str) -> list[Any]:
         lanes = list(values)

@@ -72,8 +72,10 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
 def _written(code: CodeType) -> set[str]:
     """The attributes that it assigns, as in `self.a = …`, or changes in place, as in `self.a.b[0] = …`."""
     names = set()
-    if {"setattr", "set_wrapper_attr", "__dict__"} & set(code.co_names):
-        names = {constant for constant in code.co_consts if isinstance(constant, str) and constant.isidentifier()}
+    if {"setattr", "set_wrapper_attr", "__dict__", "vars"} & set(code.co_names):
+        # The names of keyword arguments are kept as a tuple.
+        constants = [each for held in code.co_consts for each in (held if isinstance(held, tuple) else [held])]
+        names = {constant for constant in constants if isinstance(constant, str) and constant.isidentifier()}
     steps = list(dis.get_instructions(code))
     for at, step in enumerate(steps):
         if step.opname == "STORE_ATTR" or (step.opname == "LOAD_ATTR" and _is_changed(step, steps[at + 1 : at + 12])):
