@@ -33,11 +33,13 @@ export const verdictSchema = z.object({
 /** An episode that went differently when it was replayed. */
 const doubtSchema = z.object({
   transcript: transcriptSchema,
-  differences: z.array(z.object({ part: z.string(), steps: count })).min(1),
+  differences: z.array(z.object({ part: z.string(), steps: count })),
+  /** In place of differences: a number that grows from episode to episode, further than replays can follow. */
+  counter: z.string().optional(),
 });
 
 export const replayReportSchema = z.discriminatedUnion('outcome', [
-  z.object({ outcome: z.literal('passed'), transcript: transcriptSchema.optional() }),
+  z.object({ outcome: z.literal('passed'), references: z.array(transcriptSchema) }),
   z.object({ outcome: z.literal('doubted'), doubt: doubtSchema }),
 ]);
 

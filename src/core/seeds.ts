@@ -15,3 +15,8 @@ export function uniformOf(seed: number, stream: number): number {
 export function episodeSeed(jobSeed: number, episode: number): number {
   return (Math.imul(jobSeed, 1327217885) + episode) & MAX_SEED;
 }
+
+/** The seed of an episode of a job, which may list its own. */
+export function seedAt({ seed, seeds }: { seed: number; seeds?: readonly number[] }, episode: number): number {
+  return seeds?.[episode] ?? episodeSeed(seed, episode);
+}

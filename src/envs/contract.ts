@@ -39,7 +39,7 @@ export interface Isolation {
   ownImport?: boolean;
   /** The random generators that can be reached are seeded from each episode's seed, whatever the environment does. */
   pinned?: boolean;
-  /** Asks for `VectorEnv.counting`. */
+  /** Asks for `VectorEnv.counters`. */
   counters?: boolean;
 }
 
@@ -93,8 +93,8 @@ export interface VectorEnv {
   usage?(): { cpuMs: number; memoryBytes: number };
   /** The process that the environments are in, where that is not this one. */
   readonly pid?: number | undefined;
-  /** Whether, as of the last reset, the instance holds a number that grows from one episode to the next. */
-  readonly counting?: boolean;
+  /** Call after a reset of one slot. The whole numbers and lengths that its instance holds and reads, by path. */
+  counters?(): Record<string, number> | undefined;
   /** Set by a simulator that calls in, with the call that its current step answers. */
   readonly caller?: { call?: Call };
   /** May be called while a reset or step is pending, which then settles. */

@@ -64,10 +64,7 @@ export async function checkEnv(options: CheckOptions): Promise<CheckReport> {
     observationSpace: describeSpace(observationSpace),
     actionSpace: describeSpace(actionSpace),
   }));
-  const notes =
-    checks[0]!.status === 'failed'
-      ? []
-      : (await examine(options, episodeSeed(options.seed, 0), { thorough: true })).notes;
+  const notes = checks[0]!.status === 'failed' ? [] : (await examine(options, { thorough: true })).notes;
   const leaks = checks.some(({ check, status }) => status === 'failed' && REPRODUCIBILITY.includes(check));
   if (leaks && notes.length === 0)
     notes.push('Replays would look for this, and the job would start over in a slower way on finding it.');

@@ -2,12 +2,13 @@
 import type { History, TranscriptData, Verdict } from '../core/checks.js';
 import { InputError } from '../core/errors.js';
 import type { Settings } from '../core/job.js';
-import { episodeSeed } from '../core/seeds.js';
+import { MAX_REFERENCE_BYTES } from '../core/references.js';
+import { episodeSeed, seedAt } from '../core/seeds.js';
 import type { EnvSource } from '../envs/contract.js';
 import { Histogram, quantileOf } from '../telemetry/histogram.js';
 import { examine, verdictUnknown, type Subject } from './checks/examine.js';
 import { Player } from './checks/player.js';
-import { findMismatch, MAX_REFERENCE_BYTES } from './checks/references.js';
+import { findMismatch } from './checks/references.js';
 import { alone, CHOICES, sideBySide } from './checks/verdicts.js';
 import type { EnvCost } from './plan.js';
 
@@ -17,7 +18,7 @@ const TIMED = { steps: 48, ms: 15, leastSteps: 3 };
 const RESUMING_MS = 5000;
 const CHEAP: EnvCost = { stepMs: 1e-4, cpuShare: 1 };
 
-export type ProbeOptions = Subject & Pick<Settings, 'seed' | 'seeds' | 'replay'>;
+export type ProbeOptions = Subject;
 
 export interface EnvFindings {
   cost: EnvCost;
@@ -41,17 +42,19 @@ export async function probeEnv(options: ProbeOptions, history?: History): Promis
   if (source.pure) return { cost: CHEAP, verdict: trusted };
   if (source.repeats) return { cost: (await timeSteps(options, trusted)).cost, verdict: trusted };
 
-  const subject = { ...options, exclusive: true };
-  const mismatch = history?.verdict?.reproducible
-    ? await findMismatch(subject, history.references, RESUMING_MS)
-    : undefined;
+  const subject = { ...options, exclusive: true, stateful: history?.verdict?.isolation.kept };
+  // The first was played only once, when the job was probed, so it may hold a rare chance that is the very doubt.
+  const references = history?.references.slice(history.doubt ? 1 : 0) ?? [];
+  const mismatch = history?.verdict?.reproducible ? await findMismatch(subject, references, RESUMING_MS) : undefined;
   if (mismatch?.change) return { cost: CHEAP, verdict: trusted, change: mismatch.change };
   if (history?.verdict && !history.doubt)
     return { cost: (await timeSteps(options, history.verdict)).cost, verdict: history.verdict };
 
   // Nothing is replayed beside these, or what a replay would find is to be expected.
   const beforehand = history ?? stream ?? replay ?? (instances === 'kept' || (source.fixedSlots ?? 1) > 1);
-  const verdict = beforehand ? await examine(subject, seedsToTry(options)[1], history) : sideBySide(options);
+  const verdict = beforehand
+    ? await examine(subject, { doubt: history?.doubt, thorough: history !== undefined })
+    : sideBySide(options);
   return { ...(await timeSteps(options, verdict)), verdict };
 }
 
@@ -63,7 +66,7 @@ export function assertFrozen({ updating = [] }: EnvSource, { instances = 'auto',
 
 /** The seed after the job's last, and its first, as an environment that picks a level by seed may have no other. */
 function seedsToTry({ seed, seeds, episodes }: ProbeOptions): [number, number] {
-  return [episodeSeed(seed, episodes), seeds?.[0] ?? episodeSeed(seed, 0)];
+  return [episodeSeed(seed, episodes), seedAt({ seed, seeds }, 0)];
 }
 
 /** Where instances are reused anyway, the job takes over this one's host, which saves starting both again. */

@@ -1,6 +1,6 @@
 import type { EpisodeBlock } from '../core/episodes.js';
 import { freeMemoryBytes } from '../core/memory.js';
-import { episodeSeed } from '../core/seeds.js';
+import { seedAt } from '../core/seeds.js';
 import { Backlog, OpenShard, type Shard } from './backlog.js';
 import { Group, type Dealer, type GroupOptions } from './group.js';
 import type { GroupPlan } from './plan.js';
@@ -67,8 +67,7 @@ export class Rollout implements Dealer {
   run(shard: Shard): Promise<EpisodeBlock> {
     return new Promise((resolve, reject) => {
       if (this.#failure) throw this.#failure.error;
-      const { seed, seeds } = this.options;
-      const seedOf = (episode: number): number => seeds?.[episode] ?? episodeSeed(seed, episode);
+      const seedOf = (episode: number): number => seedAt(this.options, episode);
       const open: OpenShard = new OpenShard(shard, seedOf, (block) => {
         this.#open.delete(open);
         resolve(block);

@@ -152,7 +152,7 @@ export class Dispatch {
     if (entry?.task.kind !== 'shard') return;
     if (report.outcome === 'passed') {
       return this.job
-        .notePassed(report.transcript, entry.holder!.claimedMs)
+        .notePassed(report.references, entry.holder!.claimedMs)
         .catch((error) => this.end('failed', error));
     }
     this.context.log.info({ job: this.job.id }, 'A replay went differently, so the job starts over');

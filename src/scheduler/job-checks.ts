@@ -1,12 +1,10 @@
 /** What one job's replays have shown so far, and which of its shards they vouch for. */
 import type { ProbeReport } from '../api/schemas.js';
 import type { CheckRecord, Doubt, History, TranscriptData } from '../core/checks.js';
+import { fitting } from '../core/references.js';
 import type { RunFolder } from '../runs/folder.js';
 import { stemOf, type ShardName } from '../runs/layout.js';
 import { epochMs } from '../telemetry/span-tree.js';
-
-/** The probe's, and the first that pass. */
-const MAX_REFERENCES = 4;
 
 export class JobChecks {
   #record: CheckRecord | undefined;
@@ -48,12 +46,12 @@ export class JobChecks {
   }
 
   /** The replay began no earlier than `sinceMs`. */
-  async notePassed(transcript: TranscriptData | undefined, sinceMs: number): Promise<void> {
+  async notePassed(references: TranscriptData[], sinceMs: number): Promise<void> {
     const record = this.#record!;
     this.#unvouched = this.#unvouched.filter(({ committedMs }) => committedMs >= sinceMs);
-    const isWanted = transcript && record.references.length < MAX_REFERENCES;
-    if (record.passed && !isWanted) return;
-    this.#record = { ...record, references: [...record.references, ...(isWanted ? [transcript] : [])], passed: true };
+    const more = fitting(record.references, references);
+    if (record.passed && more.length === 0) return;
+    this.#record = { ...record, references: [...record.references, ...more], passed: true };
     await this.folder.saveChecks(this.#record);
   }
 

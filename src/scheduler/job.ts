@@ -203,8 +203,8 @@ export class Job {
   }
 
   /** A replay that began no earlier than `sinceMs` has given the same as the job did. */
-  async notePassed(transcript: TranscriptData | undefined, sinceMs: number): Promise<void> {
-    await this.#write(this.#checks.notePassed(transcript, sinceMs));
+  async notePassed(references: TranscriptData[], sinceMs: number): Promise<void> {
+    await this.#write(this.#checks.notePassed(references, sinceMs));
     this.#manifest.reproducible = this.#isReproducible;
   }
 

@@ -2,7 +2,7 @@ import type { WorkerApi } from '../api/contract.js';
 import type { Assignment } from '../api/schemas.js';
 import type { TelemetryReport } from '../api/telemetry.js';
 import type { Log } from '../core/log.js';
-import { episodeSeed } from '../core/seeds.js';
+import { seedAt } from '../core/seeds.js';
 import type { Strike } from '../rollout/backlog.js';
 import { Collector } from '../telemetry/collector.js';
 import { deliveryOfDeath, isLoss } from '../telemetry/losses.js';
@@ -49,7 +49,7 @@ export class JobOutput {
     if (job.settings.trace === 'off' || task.kind === 'probe') return Promise.resolve();
     const { episode, step, phase, message: error } = strike;
     const { name: policy } = task.kind === 'shard' ? task.policy : job.policies[0]!;
-    const seed = job.settings.seeds?.[episode] ?? episodeSeed(job.settings.seed, episode);
+    const seed = seedAt(job.settings, episode);
     const record = { ticket, policy, episode, seed, step, attempt: reruns, requests: [], error };
     const delivered = this.deliver(deliveryOfDeath(thread, record, phase === 'step' ? phase : 'reset', call), task.id);
     this.deathsDelivered = this.#last;

@@ -4,7 +4,6 @@ import type { ReplayReport } from '../core/checks.js';
 import type { EpisodeBlock } from '../core/episodes.js';
 import { StepwellError } from '../core/errors.js';
 import type { Inference } from '../core/inference.js';
-import { episodeSeed } from '../core/seeds.js';
 import type { EnvSource } from '../envs/contract.js';
 import type { Shard } from '../rollout/backlog.js';
 import { Replays } from '../rollout/checks/replays.js';
@@ -52,10 +51,9 @@ export class ShardPlayer {
     const { verdict, cost } = job.probe!;
     const exclusive = takesTurns(verdict.isolation) || config.oneAtATime;
     this.#replays = new Replays({
-      subject: { ...settings, source, inference, ticket: NO_TASK, exclusive },
+      subject: { ...settings, source, inference, ticket: NO_TASK, exclusive, stateful: verdict.isolation.kept },
       verdict,
       cost,
-      seedOf: (episode) => settings.seeds?.[episode] ?? episodeSeed(settings.seed, episode),
       policies: policies.length,
     });
     this.rollout = this.#newRollout();
@@ -77,7 +75,7 @@ export class ShardPlayer {
     const play = (): Promise<EpisodeBlock> => recording?.record(shard, run) ?? run();
     // A crash that no episode was charged for may have been a replay's, and a second one would end the job.
     if (shard.strikes?.some(({ episode }) => episode < 0)) return { block: await play() };
-    const { result, report } = await this.#replays.play(shard, history?.references[0], play);
+    const { result, report } = await this.#replays.play(shard, history?.references ?? [], play);
     if (result) await film?.save(job.dir!);
     return { block: result, replay: report };
   }

@@ -33,6 +33,40 @@ describe('a replay', { concurrency: 2 }, () => {
     assert.deepEqual([resumed.lines, resumed.summary.reproducible], [lines, true]);
   });
 
+  test('sees a change to a few seeds, and takes no rare chance for a change', async () => {
+    const cwd = folder({ 'env.mjs': source().replace('step === 60 &&', 'seed % 20 === 15 &&') });
+    const { out } = await runJob(`${JOB} 60`, { cwd });
+    writeFileSync(join(cwd, 'bonus'), '');
+    assertRefused(await stepwell(['run', ...`${JOB} 60 --out`.split(' '), out], { cwd }), /has changed: .* seed \d5/);
+
+    // It slips once, in the episode that is timed before the job.
+    const slips = "seed === 30 && !existsSync('slipped') && (mkdirSync('slipped'), true)";
+    const once = counter({ top: "import { existsSync, mkdirSync } from 'node:fs';" }).replace(
+      'reward: 1',
+      `reward: 1 + (${slips})`,
+    );
+    const { summary } = await runJob(`${JOB} 30`, { cwd: folder({ 'env.mjs': once }) });
+    assert.deepEqual([summary.policies[0].meanReturn, summary.reproducible], [5, false]);
+  });
+
+  test('refuses to go on with a folder from before replays, if its state shows late', async () => {
+    const late = counter({ onReset: 'args.games = (args.games ?? 0) + 1;' }).replace(
+      'reward: 1',
+      'reward: 1 + (args.games > 30)',
+    );
+    const cwd = folder({ 'env.mjs': late });
+    const { out } = await runJob(`${JOB} 40 --instances new`, { cwd });
+    const { instances: _, settings, ...manifest } = JSON.parse(readFileSync(join(out, 'run.json'), 'utf8'));
+    writeFileSync(
+      join(out, 'run.json'),
+      JSON.stringify({ ...manifest, settings: { ...settings, instances: undefined } }),
+    );
+    rmSync(join(out, 'checks'), { recursive: true });
+    rmSync(join(out, 'episodes', shardsIn(out).at(-1)));
+    assertRefused(await stepwell(['run', ...`${JOB} 40 --out`.split(' '), out], { cwd }), /--instances new goes on/);
+    assert.equal((await runJob(`${JOB} 40 --instances new`, { cwd, out })).summary.policies[0].meanReturn, 5);
+  });
+
   test('stops a job whose environment changes under it, and leaves only episodes from before', async () => {
     const [cwd, out] = [folder({ 'env.mjs': source() }), join(folder(), 'run')];
     const job = start(['run', ...`${JOB} 1000000000 --out`.split(' '), out], { cwd });

@@ -19,6 +19,8 @@ describe("a plain loop's episodes come from", { concurrency: 2 }, () => {
     ['levels that take turns', 'python', { state: 'resets' }, 10, 'kept'],
     ['a generator that is seeded once', 'python', { state: 'own generator' }, 10, 'kept'],
     ['a level that rises after 1,500 episodes', 'python', { state: 'endings', every: 1500 }, 1600, 'kept'],
+    ['a step count that no replay reaches, in Python', 'python', { state: 'steps', every: 12_000 }, 4000, 'kept'],
+    ['what an instance keeps from its first seed', 'module', { state: 'first seed' }, 10, 'kept'],
     ['a count in a global', 'module', { state: 'global count', shows: 'metric' }, 10, 'kept'],
     ['state beneath unseeded noise in Python', 'python', { state: 'resets', noise: 'reward' }, 10, 'kept', false],
     ['state beneath unseeded noise in a module', 'module', { state: 'resets', noise: 'reward' }, 10, 'kept', false],
@@ -29,7 +31,8 @@ describe("a plain loop's episodes come from", { concurrency: 2 }, () => {
       const { results, summary } = await play(language, args, { episodes, threads: 2 });
       assertSame(results, await plainLoop(language, args, upTo(episodes)), args);
       assert.deepEqual([manifestOf(summary.dir).instances, summary.reproducible], [instances, reproducible]);
-      if (instances === 'kept') assert.match(summary.notes.join(), /state survives a reset[^]*--instances new/);
+      if (instances === 'kept')
+        assert.match(summary.notes.join(), /(state survives a reset|count grows)[^]*--instances new/);
     });
   }
 
@@ -40,6 +43,39 @@ describe("a plain loop's episodes come from", { concurrency: 2 }, () => {
       const run = await runJob(`--env ./env.mjs --policy random --episodes 100 --threads ${threads}`, { cwd });
       assert.deepEqual(returnsOf(run), upTo(100));
     }
+  });
+
+  test('a step count that no replay reaches, in a module', async () => {
+    const source = counter({ onStep: 'block(1); args.steps = (args.steps ?? 0) + 1;' });
+    const cwd = folder({ 'env.mjs': source.replace('reward: 1', 'reward: Number(args.steps > 1200)') });
+    const { summary } = await runJob('--env ./env.mjs --policy random --episodes 300', { cwd });
+    assert.equal(summary.policies[0].meanReturn, 1);
+    assert.match(summary.notes.join(), /args.steps grows/);
+  });
+
+  test('counts that nothing reads, side by side however long the job', async () => {
+    const cwd = folder({
+      'env.mjs': counter({
+        top: 'let games = 0; const log = [];',
+        onReset: 'games++; log.push(seed);',
+        onStep: 'block(1);',
+      }),
+    });
+    for (const run of [
+      await runJob('--env ./env.mjs --policy random --episodes 300', { cwd }),
+      await runPython('Logging', '--episodes 8000'),
+    ]) {
+      assert.deepEqual([run.summary.notes, manifestOf(run.out).instances], [[], 'reused']);
+    }
+  });
+
+  test('a level that rises with the number of seeds seen', async () => {
+    const source = counter({ length: '1', onReset: '(args.seen ??= new Set()).add(seed);' });
+    const cwd = folder({ 'env.mjs': source.replace('reward: 1', 'reward: Number(args.seen.size > 150)') });
+    assert.equal(
+      (await runJob('--env ./env.mjs --policy random --episodes 200', { cwd })).summary.policies[0].meanReturn,
+      0.25,
+    );
   });
 
   test('a metric that never repeats, without starting over', async () => {

@@ -1,48 +1,50 @@
-"""Numbers in an environment that go on growing from one episode to the next, as a curriculum's do.
+"""The whole numbers and lengths that an environment holds and reads, such as a curriculum's count of episodes."""
 
-One may do no harm, or none for a thousand episodes. So it only tells the worker that a longer check is worth its time.
-"""
-
+import ast
 import functools
 import sys
 from collections import deque
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .modules import file_of, is_own_file
+from .modules import file_of, is_own_file, own_modules
 from .wrappers import layers_of
 
 DEPTH = 3
 MAX_MEMBERS = 200
-Path = tuple[Any, ...]
+FILLERS = ("append", "extend", "add")
 
 
-class Counters:
-    def __init__(self) -> None:
-        self._last: dict[Path, float] = {}
-        self._risen: set[Path] = set()
-        self._fallen: set[Path] = set()
-
-    def any_grows(self, env: Any) -> bool:
-        """Call after each reset. True while some number has risen and never fallen."""
-        for path, value in _numbers_of(env):
-            last, self._last[path] = self._last.get(path, value), value
-            if value != last:
-                (self._risen if value > last else self._fallen).add(path)
-        return not self._risen <= self._fallen
-
-
-def _numbers_of(env: Any) -> Iterator[tuple[Path, float]]:
-    """Those of the game itself and of the user's own wrappers. Libraries' wrappers keep totals that nothing reads."""
+def counters_of(env: Any) -> dict[str, int]:
+    """Those of the game and of the user's own wrappers, by path. Libraries' wrappers keep totals that nothing reads."""
     layers = layers_of(env)
-    for index, layer in enumerate(layers):
-        if is_own := _is_own(type(layer).__module__):
-            yield from _walk((index, "module"), vars(sys.modules[type(layer).__module__]), layers)
+    found: dict[str, int] = {}
+    for layer in layers:
+        kind = type(layer)
+        if is_own := _is_own(kind.__module__):
+            found.update(_walk(kind.__module__, vars(sys.modules[kind.__module__]), layers))
         if is_own or layer is layers[-1]:
-            yield from _walk((index, "class"), dict(vars(type(layer))), layers)
-            yield from _walk((index,), getattr(layer, "__dict__", {}), layers)
+            found.update(_walk(kind.__name__, {**vars(kind), **getattr(layer, "__dict__", {})}, layers))
+    unread = _unread(type(layers[-1]).__module__)
+    return {path: value for path, value in found.items() if unread.isdisjoint(path.replace("[", ".").split(".")[1:])}
+
+
+def _walk(path: str, members: dict[Any, Any], layers: list[Any], depth: int = 1) -> Iterator[tuple[str, int]]:
+    for key, value in list(members.items())[:MAX_MEMBERS]:
+        name, kind = f"{path}.{key}" if isinstance(key, str) else f"{path}[{key!r}]", type(value)
+        if issubclass(kind, int | np.integer) and kind is not bool and abs(int(value)) < 2**53:
+            yield name, int(value)
+        elif issubclass(kind, list | dict | set | deque) and key != "__builtins__":
+            yield name, len(value)
+            if depth < DEPTH and issubclass(kind, list | dict):
+                yield from _walk(
+                    name, value if issubclass(kind, dict) else dict(enumerate(value[:8])), layers, depth + 1
+                )
+        elif depth < DEPTH and _is_own(kind.__module__) and not any(value is each for each in layers):
+            yield from _walk(name, getattr(value, "__dict__", {}), layers, depth + 1)
 
 
 @functools.cache
@@ -50,16 +52,16 @@ def _is_own(module: str) -> bool:
     return is_own_file(file_of(sys.modules.get(module)))
 
 
-def _walk(path: Path, members: dict[Any, Any], layers: list[Any], depth: int = 1) -> Iterator[tuple[Path, float]]:
-    for name, value in list(members.items())[:MAX_MEMBERS]:
-        kind = type(value)
-        if issubclass(kind, int | float | np.integer | np.floating):
-            yield (*path, name), value
-        elif issubclass(kind, list | dict | set | deque) and name != "__builtins__":
-            yield (*path, name), len(value)
-            if depth < DEPTH and issubclass(kind, list | dict):
-                yield from _walk(
-                    (*path, name), value if issubclass(kind, dict) else dict(enumerate(value[:8])), layers, depth + 1
-                )
-        elif depth < DEPTH and _is_own(kind.__module__) and not any(value is each for each in layers):
-            yield from _walk((*path, name), getattr(value, "__dict__", {}), layers, depth + 1)
+@functools.cache
+def _unread(game: str) -> set[str]:
+    """The names that the user's code and the game's only ever assign, add to or append to."""
+    files = {file_of(sys.modules.get(name)) for name in {*own_modules(set(sys.modules)), game}}
+    nodes = [node for file in files if file.endswith(".py") for node in ast.walk(ast.parse(Path(file).read_bytes()))]
+    filled = {id(node.value) for node in nodes if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store)}
+    filled |= {id(node.value) for node in nodes if isinstance(node, ast.Attribute) and node.attr in FILLERS}
+    names: dict[bool, set[str]] = {True: set(), False: set()}
+    for node in nodes:
+        if isinstance(node, ast.Name | ast.Attribute):
+            is_read = isinstance(node.ctx, ast.Load) and id(node) not in filled
+            names[is_read].add(node.id if isinstance(node, ast.Name) else node.attr)
+    return names[False] - names[True]

@@ -11,7 +11,7 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from ..wire import DTYPES, Array
-from .counters import Counters
+from .counters import counters_of
 from .declared import Declared
 from .errors import ContractError, report
 from .generators import pin, stir
@@ -40,7 +40,7 @@ class Group(ABC):
         self.fresh_instance: bool = start["freshInstance"]
         self.own_process: bool = start["ownProcess"]
         self.pinned: bool = start.get("pinned", False)
-        self.counters = Counters() if start.get("counters") else None
+        self.tells_counters: bool = start.get("counters", False)
         self.options = options
         self.cursor = cursor
         self.columns: dict[str, Array] = {}
@@ -162,8 +162,8 @@ class SlotGroup(Group):
                 if self.pinned:
                     pin(self.envs[slot], seed)
                 self.begin(slot, seed)
-                if self.counters and self.counters.any_grows(self.envs[slot]):
-                    self._reply["counting"] = True
+                if self.tells_counters:
+                    self._reply["counters"] = counters_of(self.envs[slot])
             except Exception as error:
                 self.fail(slot, error)
             self.seconds[slot] = perf_counter() - started

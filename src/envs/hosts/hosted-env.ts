@@ -16,7 +16,7 @@ import { Rows } from './rows.js';
 export type StartHost = () => { host: Host; ready: Promise<Fault | undefined> };
 
 export class HostedEnv implements VectorEnv {
-  counting = false;
+  #counters: Record<string, number> | undefined;
   readonly #rows: Rows;
   /** For each slot whose episode went with its host, the fault that it is owed. */
   readonly #owed: (Fault | undefined)[];
@@ -72,6 +72,10 @@ export class HostedEnv implements VectorEnv {
     if (error !== undefined) throw new Error(error);
     const [pixels] = answer.tensors;
     return pixels && { height: pixels.shape[0]!, width: pixels.shape[1]!, data: pixels.data as Uint8Array, fps };
+  }
+
+  counters(): Record<string, number> | undefined {
+    return this.#counters;
   }
 
   get pid(): number | undefined {
@@ -137,7 +141,7 @@ export class HostedEnv implements VectorEnv {
       const result = exchange.read(answer, slots.count);
       this.#rows.store(result, slots, this.#sentMs);
       if (exchange.call === 'step') this.state.parts?.fill(undefined);
-      if (exchange.call === 'reset') this.counting = exchange.notes?.counting === true;
+      if (exchange.call === 'reset') this.#counters = exchange.notes?.counters;
       if (exchange.notes) this.#note(exchange.notes, exchange.call, slots);
       const cpuSeconds = result.cpuSeconds?.[0];
       // A host that does not report its CPU time is taken to have been busy throughout.

@@ -27,8 +27,8 @@ const ready = z.object({
 });
 const flag = z.boolean().optional();
 const notes = z.object({
-  /** Only from the Python host, at a reset, and when `start` has asked for `counters`. */
-  counting: z.boolean().optional(),
+  /** Only from the Python host, at a reset, and when `start` has asked for them. */
+  counters: z.record(z.string(), z.number()).optional(),
   errors: z.array(z.object({ slot: z.int(), starting: flag, suspect: flag, setback: flag, ...report })).default([]),
   endings: z
     .array(
@@ -97,7 +97,7 @@ export function parseDescription(header: Header, env: string): Description {
  */
 export function parseNotes(header: Header): Notes | undefined {
   if (header.type !== 'result') throw new WireError(`expected a "result" message, but got "${header.type}"`);
-  return 'errors' in header || 'endings' in header || 'timings' in header || 'counting' in header
+  return 'errors' in header || 'endings' in header || 'timings' in header || 'counters' in header
     ? validate(notes, header, 'Its result')
     : undefined;
 }

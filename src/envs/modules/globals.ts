@@ -31,6 +31,7 @@ export function pinRandom(env: VectorEnv, state: GroupState): VectorEnv {
       return pinned(() => env.reset(slots));
     },
     step: (slots) => pinned(() => env.step(slots)),
+    counters: () => env.counters?.(),
     close: () => env.close(),
   };
 }

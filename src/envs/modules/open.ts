@@ -8,6 +8,7 @@ import type { GroupState } from '../group-state.js';
 import { resolveEnvPath } from '../paths.js';
 import { show } from '../show.js';
 import { makeWatched, type Factory } from './arguments.js';
+import { countersOf } from './counters.js';
 import { isThenable, withDeadline } from './deadline.js';
 import { Breach, causeOf, lateMessage } from './faults.js';
 import { fileAccess } from './file-access.js';
@@ -60,11 +61,19 @@ export const openModule: OpenEnv = async (request, cursor) => {
 
   const create = (state: GroupState, { pinned, ...isolation }: Isolation): VectorEnv => {
     if (pinned) return pinRandom(create(state, isolation), state);
-    const { freshInstance, ownCopy, ownProcess } = isolation;
-    const maker = ownCopy
-      ? new Maker((slots) => makeFromCopy(slots, ownProcess), request, cursor, spaces)
-      : sharedMaker;
-    if (vectorised && !freshInstance && !ownProcess) return new VectorGroup(state, maker);
+    const { freshInstance, ownCopy, ownProcess, counters } = isolation;
+    let newest: unknown;
+    const remember = (instance: unknown): unknown => (newest = instance);
+    const makeOne = (slots: number): unknown => {
+      const given = ownCopy ? makeFromCopy(slots, ownProcess) : make(slots);
+      return !counters ? given : isThenable(given) ? given.then(remember) : remember(given);
+    };
+    const maker = ownCopy || counters ? new Maker(makeOne, request, cursor, spaces) : sharedMaker;
+    const env = groupOf(state, maker, vectorised && !freshInstance && !ownProcess, freshInstance);
+    return counters ? Object.assign(env, { counters: () => countersOf(newest, compiled.sources) }) : env;
+  };
+  const groupOf = (state: GroupState, maker: Maker, asOne: boolean, freshInstance: boolean): VectorEnv => {
+    if (asOne) return new VectorGroup(state, maker);
     const protocol = vectorised
       ? new Vectorised(state, maker, 1)
       : new (multiAgent ? MultiAgent : SingleAgent)(state, maker);

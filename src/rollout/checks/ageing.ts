@@ -2,20 +2,25 @@
  * A plain loop plays all of a job's episodes on one instance, and each of the job's own plays only a few. So state that
  * shows late, such as a level that rises every 50 episodes, is looked for on an instance that is aged on purpose.
  */
+import type { Settings } from '../../core/job.js';
+import { seedAt } from '../../core/seeds.js';
 import type { Limit, Player } from './player.js';
 import type { Transcript } from './transcript.js';
 
-/** The budget for whole episodes, and how many times that an instance gets which is seen to count something. */
-const BUDGET = { ms: 200, ifCounting: 10 };
+/** For whole episodes. Half as much again goes to bare resets, and to the last episode. */
+export const AGEING_MS = 200;
+/** For an instance with a growing counter, which must outlive the job to pass. */
+const OUTLIVING_MS = 2000;
 const MAX_RESETS = 10_000;
+/** The job's episodes may be longer than the scripts. */
+const MARGIN = 2;
+
+type Job = Pick<Settings, 'episodes' | 'seed' | 'seeds'>;
 
 export interface Ageing {
-  /** How old the instance is to grow. */
-  episodes: number;
-  /** The budget for whole episodes. Half as much again goes to bare resets, and to the last episode. */
   ms: number;
-  /** Whether an instance that counts may have longer. */
-  patient?: boolean;
+  /** Whether the scripts are played only once each. */
+  once?: boolean;
   /** For the first script, which is outside the budget. */
   first: Limit;
   /** What is played at the end, to see what the rest has done to the instance. The first script by default. */
@@ -27,28 +32,41 @@ export interface Replayed {
   played: Transcript;
 }
 
-/** Plays each script, and then all over again, until the instance is old enough or the budget is spent. */
-export async function* age(player: Player, scripts: readonly Transcript[], ageing: Ageing): AsyncGenerator<Replayed> {
-  const { episodes, ms, patient, first, last = scripts[0]! } = ageing;
+/** Plays each script, and then all over again, until the instance has outlived the job or the budget is spent. */
+export async function* age(
+  player: Player,
+  scripts: readonly Transcript[],
+  job: Job,
+  ageing: Ageing,
+): AsyncGenerator<Replayed> {
+  const { ms, once, first, last = scripts[0]! } = ageing;
   const play = async (script: Transcript, limit: Limit): Promise<Replayed> => ({
     script,
     played: await player.play(script, { untilDifferent: first.untilDifferent, ...limit }),
   });
   yield await play(scripts[0]!, first);
-  const startMs = player.ms;
-  const leftMs = (): number => (patient && player.counting ? BUDGET.ifCounting : 1) * ms - (player.ms - startMs);
+  const endMs = player.ms + ms;
+  const episodes = Math.max(scripts.length, once ? 0 : MARGIN * job.episodes);
   let count = 1;
-  for (; count < Math.max(episodes, scripts.length) && leftMs() > 0; count++) {
-    yield await play(scripts[count % scripts.length]!, { ms: leftMs() });
+  for (; count < episodes && player.ms < endMs; count++)
+    yield await play(scripts[count % scripts.length]!, { ms: endMs - player.ms });
+  // Whatever counts episodes, or remembers their seeds, sees these too, and they cost little.
+  const resets = once ? 0 : Math.min(job.episodes, MAX_RESETS);
+  for (let episode = 0, untilMs = player.ms + ms / 2; episode < resets && player.ms < untilMs; episode++) {
+    const played = await player.improvise(seedAt(job, episode), { steps: 0 });
+    yield { script: played, played };
   }
-  // Whatever counts episodes counts these too, and they cost little.
-  for (const untilMs = player.ms + ms / 2; count < Math.min(episodes, MAX_RESETS) && player.ms < untilMs; count++) {
-    yield await play(scripts[0]!, { steps: 0 });
+  yield await play(last, { ms: Math.max(ms / 2, endMs - player.ms), looks: true });
+
+  const leftMs = ((MARGIN * job.episodes - player.episodes) * player.ms) / player.episodes;
+  if (!unproven(player, job) || leftMs > OUTLIVING_MS) return;
+  while (player.episodes < MARGIN * job.episodes && count < 2 * MARGIN * job.episodes + scripts.length) {
+    yield await play(scripts[count++ % scripts.length]!, {});
   }
-  yield await play(last, { ms: Math.max(ms / 2, leftMs()) });
+  yield await play(last, { looks: true });
 }
 
-/** The ageing for a job of that many episodes. It goes past them, since the job's may be longer than the scripts. */
-export function ageingFor(episodes: number): Pick<Ageing, 'episodes' | 'ms' | 'patient'> {
-  return { episodes: 2 * episodes, ms: BUDGET.ms, patient: true };
+/** The path of a growing counter that the instance has not been played far enough to find harmless. */
+export function unproven(player: Player, { episodes }: Job): string | undefined {
+  return player.episodes < MARGIN * episodes ? player.counters.growing : undefined;
 }

@@ -3,13 +3,14 @@
  *
  *   two instances with the same past differ        chance that no seed decides   side by side, not reproducible
  *   an instance differs from its younger self      state survives a reset        one instance, in order
+ *   a counter grows, past what can be replayed     state may show late           one instance, in order
  *   an instance differs when others run beside it  instances share state         kept apart
  *   none of these, though a replay did differ      unknown                       one instance, in order
  */
 import type { History, Verdict } from '../../core/checks.js';
-import { MAX_SEED } from '../../core/seeds.js';
+import { MAX_SEED, seedAt } from '../../core/seeds.js';
 import type { Isolation } from '../../envs/contract.js';
-import { age, ageingFor } from './ageing.js';
+import { age, AGEING_MS, unproven } from './ageing.js';
 import { withPlayer, type Limit, type Stage } from './player.js';
 import { describeDifference, isMetric, REWARD, SCORE, Transcript, type Difference } from './transcript.js';
 import { alone, apart, kept, sideBySide, unrepeatable, type Place } from './verdicts.js';
@@ -30,6 +31,8 @@ export interface Subject extends Stage, Place {
   record?: boolean;
   /** Whether no episode of the job's own is under way on this thread meanwhile. */
   exclusive?: boolean;
+  /** Whether its state is known to survive a reset. */
+  stateful?: boolean;
 }
 
 interface Lives {
@@ -39,17 +42,18 @@ interface Lives {
   noise: string[];
   /** The first other way in which an instance differs from its younger self. */
   drift?: Difference;
+  /** A counter that grows, and that the instance was too young to prove harmless. */
+  counter?: string;
 }
 
-/** With no doubt to look into, it plays random actions from `seed`. */
+/** With no doubt to look into, it plays random actions from the job's first seed. */
 export async function examine(
   subject: Subject,
-  seed: number,
-  { doubt, thorough = !!doubt }: Pick<History, 'doubt'> & { thorough?: boolean } = {},
+  { doubt, thorough = false }: Pick<History, 'doubt'> & { thorough?: boolean } = {},
 ): Promise<Verdict> {
-  const script = doubt ? Transcript.from(doubt.transcript) : new Transcript(seed);
+  const script = doubt ? Transcript.from(doubt.transcript) : new Transcript(seedAt(subject, 0));
   script.close();
-  const throughStep = doubt && Math.min(...doubt.differences.map(({ steps }) => steps));
+  const throughStep = doubt?.differences.length ? Math.min(...doubt.differences.map(({ steps }) => steps)) : 0;
   const limit = { ...(thorough ? THOROUGH : BRIEF), throughStep, improvise: true };
   const live = (isolation: Isolation): Promise<Lives> => compareLives(subject, isolation, script, limit, thorough);
   const lives = await live(alone(subject));
@@ -59,7 +63,8 @@ export async function examine(
 
   // With its generators seeded by force, an environment shows the state that their noise would hide.
   const mayKeep = subject.instances !== 'new' && !subject.stream && !subject.replay;
-  const { drift } = repeats || !mayKeep ? lives : await live({ ...alone(subject), pinned: true });
+  const { drift, counter = doubt?.counter } =
+    repeats || !mayKeep ? lives : await live({ ...alone(subject), pinned: true });
   if (drift && isMetric(drift.part) && (subject.source.fixedSlots ?? 1) > 1) {
     return unrepeatable(subject, `The ${drift.part} depends on the episodes that a lane has played before.`);
   }
@@ -67,9 +72,13 @@ export async function examine(
     const why = `The environment's state survives a reset: after other episodes, ${describeDifference(drift, script.seed)}.`;
     return kept(subject, { reproducible: repeats, why: repeats ? why : `${CHANCE} ${why}` });
   }
+  if (counter && mayKeep) {
+    const why = `The environment's ${counter} grows from episode to episode, and the job is too long to see that this changes nothing.`;
+    return kept(subject, { reproducible: repeats, why: repeats ? why : `${CHANCE} ${why}` });
+  }
   if (!repeats) return unrepeatable(subject, CHANCE);
   // A run that kept no instance has played each episode on a new one, or on one as good as new.
-  if (drift && subject.replay && subject.instances !== 'new') return examine({ ...subject, instances: 'new' }, seed);
+  if (drift && subject.replay && subject.instances !== 'new') return examine({ ...subject, instances: 'new' });
   if (drift && !subject.stream)
     return unrepeatable(subject, 'Episodes cannot be reproduced: state survives even in a new instance.');
 
@@ -110,26 +119,33 @@ async function compareLives(
   limit: Limit,
   thorough: boolean,
 ): Promise<Lives> {
+  let counter: string | undefined;
   const life = await withPlayer([subject, { ...isolation, counters: thorough }], async (player) => {
     const first = await player.play(script, limit);
     const played = [first];
     if (first.results === 0) return played;
     played.push(await player.improvise((script.seed + 1) & MAX_SEED, BRIEF));
     if (!thorough) return [...played, await player.play(first)];
-    const ageing = {
-      ...ageingFor(Math.max(LEAST_EPISODES, subject.episodes)),
-      first: { ms: limit.ms, throughStep: limit.throughStep },
-    };
+    const job = { ...subject, episodes: Math.max(LEAST_EPISODES, subject.episodes) };
+    const ageing = { ms: AGEING_MS, first: { ms: limit.ms, throughStep: limit.throughStep } };
     let differs = false;
-    for await (const again of age(player, [first], ageing)) {
-      differs ||= again.played.differencesFrom(first).length > 0;
+    for await (const again of age(player, [first], job, ageing)) {
+      differs ||= again.played.differencesFrom(again.script).length > 0;
       if (played.push(again.played) > 2 * LEAST_EPISODES && differs) break;
     }
+    counter = unproven(player, subject);
     return played;
   });
   const first = life[0]!;
   if (first.results === 0) return { first, noise: [] };
-  const drifts = life.slice(2).flatMap((later) => later.differencesFrom(first));
+  const drifts = life.slice(2).flatMap((later) => (later.seed === first.seed ? later.differencesFrom(first) : []));
+  // An instance may hold on to something from its first episode, which shows only when that was another.
+  if (thorough && drifts.length === 0) {
+    await withPlayer([subject, isolation], async (player) => {
+      await player.play(life[1]!);
+      drifts.push(...(await player.play(first)).differencesFrom(first));
+    });
+  }
   // Forks of one process would share what its import drew by chance.
   const other = { ...isolation, ownImport: subject.source.hosted && !isolation.pinned && drifts.length > 0 };
   const noise = new Set<string>();
@@ -139,7 +155,7 @@ async function compareLives(
   });
   const skipped = [...noise, ...harmless(subject, first)];
   const real = drifts.filter(({ part }) => !skipped.includes(part));
-  return { first, noise: [...noise], drift: real.find(({ part }) => !isMetric(part)) ?? real[0] };
+  return { first, noise: [...noise], counter, drift: real.find(({ part }) => !isMetric(part)) ?? real[0] };
 }
 
 /** How instances must be kept apart to play as they do alone. Undefined if they need not be. */

@@ -10,6 +10,7 @@ import type { GroupView, Output } from '../group.js';
 import { randomLineup } from '../lineup.js';
 import { fixedPlan } from '../plan.js';
 import { Rollout } from '../rollout.js';
+import { Counters } from './counters.js';
 import { Transcript } from './transcript.js';
 
 /** However slow its steps, an episode is not cut for time before this many. */
@@ -36,6 +37,8 @@ export interface Limit {
   improvise?: boolean;
   /** Stops at the first observation that is not the transcript's. */
   untilDifferent?: boolean;
+  /** Looks at the instance's counters, whether or not that is due. */
+  looks?: boolean;
 }
 
 interface Playing {
@@ -50,8 +53,9 @@ interface Playing {
 export class Player {
   /** The work that it has done. A busy machine adds little to this, and so does not shorten a check. */
   ms = 0;
-  /** See `VectorEnv.counting`. */
-  counting = false;
+  readonly counters = new Counters();
+  /** Those in which it took a step. */
+  episodes = 0;
   steps = 0;
   /** Of the last playing: how it failed, or how the start of an instance beside it did. */
   failure: Failure | undefined;
@@ -111,6 +115,7 @@ export class Player {
     const failures = [...details.values()].flatMap(({ failure }) => failure ?? []);
     this.failure = details.get(episode)?.failure ?? failures.find(({ phase }) => phase === 'start');
     playing.played.close({ failed: this.failure !== undefined });
+    if (playing.played.steps > 0) this.episodes++;
     return playing.played;
   }
 
@@ -144,7 +149,7 @@ export class Player {
       began: () => {
         const playing = this.#playing;
         timeCall(this.isolation.freshInstance);
-        this.counting = group.env.counting ?? false;
+        this.counters.afterReset(() => group.env.counters?.(), playing.limit.looks);
         if (fresh.has(findSlot()))
           Object.assign(playing, { played: new Transcript(playing.script.seed), startMs: this.ms });
         see();

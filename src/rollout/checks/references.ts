@@ -1,47 +1,56 @@
 /** Tells whether this is still the environment that a job's earlier episodes were played in. */
 import type { Doubt, TranscriptData } from '../../core/checks.js';
-import type { Subject } from './examine.js';
-import { withPlayer } from './player.js';
-import { describeDifference, isMetric, Transcript } from './transcript.js';
+import { AGEING_MS } from './ageing.js';
+import { harmless, type Subject } from './examine.js';
+import { withPlayer, type Player } from './player.js';
+import { describeDifference, isMetric, Transcript, type Difference } from './transcript.js';
 import { alone } from './verdicts.js';
 
-/** A reference travels with every task, so a longer episode is cut. */
-export const MAX_REFERENCE_BYTES = 2 ** 16;
-/** A difference is put down to a change only if this many new instances agree on it. */
-const WITNESSES = 4;
+/** A difference is put down to a change only if so many new instances agree on it, the last of them over and over. */
+const WITNESSES = { instances: 3, playings: 200 };
 
 export interface Mismatch {
   doubt: Doubt;
-  /** What differs, unless new instances differ among themselves too, which is chance and no change. */
+  /** What differs, unless replays differ among themselves too, which is chance or state and no change. */
   change?: string;
 }
 
-/** Replays each on a new instance, for `ms` in all. Metrics are left out, as they may name the machine. */
+/** Replays them on a new instance, for up to `ms`. Metrics are left out, as they may name the machine. */
 export async function findMismatch(
   subject: Subject,
   references: readonly TranscriptData[],
   ms: number,
 ): Promise<Mismatch | undefined> {
   const isolation = { ...alone(subject), ownProcess: !subject.source.hosted && subject.exclusive === true };
-  for (const transcript of references) {
-    const script = Transcript.from(transcript);
-    const play = (given: Transcript, ownImport = false): Promise<Transcript | undefined> =>
-      withPlayer([subject, { ...isolation, ownImport }], async (player) => {
-        const played = await player.play(given, {
-          untilDifferent: true,
-          ms: given === script ? ms / references.length : undefined,
-        });
-        return player.gaveUp ? undefined : played;
-      });
-    const played = await play(script);
-    const differences = played?.differencesFrom(script).filter(({ part }) => !isMetric(part)) ?? [];
-    if (differences.length === 0) continue;
-    const doubt = { transcript, differences };
-    for (let witness = 1; witness < WITNESSES; witness++) {
-      const again = await play(played!, subject.source.hosted && witness === 1);
-      if (again?.differencesFrom(played!).some(({ part }) => !isMetric(part))) return { doubt };
+  const scripts = references.map((data) => Transcript.from(data));
+  const ignored = scripts.flatMap((script) => harmless(subject, script));
+  const compare = async (player: Player, script: Transcript, leftMs?: number): Promise<[Transcript, Difference[]]> => {
+    const played = await player.play(script, { untilDifferent: true, ms: leftMs });
+    const differences = player.gaveUp ? [] : played.differencesFrom(script);
+    return [played, differences.filter(({ part }) => !isMetric(part) && !ignored.includes(part))];
+  };
+  const found = await withPlayer([subject, isolation], async (player) => {
+    for (const script of scripts) {
+      const [played, differences] = await compare(player, script, ms - player.ms);
+      if (differences.length > 0) return { played, doubt: { transcript: script.toData(), differences } };
+      if (player.gaveUp || player.ms > ms) break;
     }
-    return { doubt, change: `with the same actions, ${describeDifference(differences[0]!, script.seed)}` };
+    return undefined;
+  });
+  if (!found) return undefined;
+  const { played, doubt } = found;
+  for (let witness = 1; witness <= WITNESSES.instances; witness++) {
+    const playings = witness === WITNESSES.instances && !subject.stateful ? WITNESSES.playings : 1;
+    const agrees = await withPlayer(
+      [subject, { ...isolation, ownImport: subject.source.hosted && witness === 1 }],
+      async (player) => {
+        for (let count = 0; count < playings && player.ms < AGEING_MS; count++) {
+          if ((await compare(player, played))[1].length > 0) return false;
+        }
+        return true;
+      },
+    );
+    if (!agrees) return { doubt };
   }
-  return undefined;
+  return { doubt, change: `with the same actions, ${describeDifference(doubt.differences[0]!, played.seed)}` };
 }

@@ -9,14 +9,16 @@
 import type { Doubt, ReplayReport, TranscriptData, Verdict } from '../../core/checks.js';
 import { InputError } from '../../core/errors.js';
 import { Turns } from '../../core/promises.js';
+import { fitting, MAX_REFERENCE_BYTES } from '../../core/references.js';
+import { seedAt } from '../../core/seeds.js';
 import type { Isolation } from '../../envs/contract.js';
 import type { Shard } from '../backlog.js';
 import type { GroupView, Output } from '../group.js';
 import type { EnvCost } from '../plan.js';
-import { age, ageingFor, type Ageing, type Replayed } from './ageing.js';
+import { age, AGEING_MS, unproven, type Ageing, type Replayed } from './ageing.js';
 import { harmless, noiseIn, type Subject } from './examine.js';
 import { Player, withPlayer } from './player.js';
-import { findMismatch, MAX_REFERENCE_BYTES } from './references.js';
+import { findMismatch } from './references.js';
 import { Transcriber } from './transcriber.js';
 import { isMetric, Transcript } from './transcript.js';
 
@@ -37,7 +39,6 @@ export interface ReplayOptions {
   subject: Subject;
   verdict: Verdict;
   cost: EnvCost;
-  seedOf: (episode: number) => number;
   /** They share the time for ageing. */
   policies: number;
 }
@@ -73,7 +74,7 @@ export class Replays {
     // Among the job's own instances, a module's replay also meets what they have left in its top level.
     this.#player = new Player(subject, {
       ...(subject.source.hosted ? this.#isolation : verdict.isolation),
-      counters: true,
+      counters: subject.instances !== 'new',
     });
     this.#transcriber = new Transcriber({ retries: !verdict.isolation.ownProcess });
     this.#ignored = new Set(verdict.ignored);
@@ -105,34 +106,42 @@ export class Replays {
   }
 
   /**
-   * Plays a shard with its checks. `reference` is an episode as a new instance plays it. There is no `result` if a
+   * Plays a shard with its checks. `references` are the job's so far. There is no `result` if a
    * replay went differently.
    */
   async play<T>(
     shard: Shard,
-    reference: TranscriptData | undefined,
+    references: readonly TranscriptData[],
     play: () => Promise<T>,
   ): Promise<{ result?: T; report?: ReplayReport }> {
-    const { subject, verdict, seedOf } = this.options;
+    const { subject, verdict } = this.options;
     const isFirst = shard.first === 0;
     const wanted = isFirst ? MAX_EPISODES : this.#inHandMs > this.#neededMs ? this.#episodes : 0;
     const length = verdict.checked ? Math.min(wanted, shard.count) : 0;
-    const scripts = Array.from({ length }, (_, index) => new Transcript(seedOf(shard.first + index)));
+    const scripts = Array.from({ length }, (_, index) => new Transcript(seedAt(subject, shard.first + index)));
     const follows = isFirst && !this.#hasFollowed;
     this.#hasFollowed ||= follows;
     const retries = this.#transcriber.open(shard, scripts);
     const playing = play().finally(() => this.#transcriber.close(shard));
-    const check = async (): Promise<Transcript | undefined> => {
+    const check = async (): Promise<Transcript[]> => {
       if (subject.exclusive || !follows) await playing;
       const begun = await fromFirstBegun(scripts);
-      if (begun.length === 0) return undefined;
-      return this.#turns.take(() => (isFirst ? this.#checkFirst(begun, reference, follows) : this.#checkLater(begun)));
+      if (begun.length === 0) return [];
+      return this.#turns.take(() =>
+        isFirst ? this.#checkFirst(begun, references[0], follows) : this.#checkLater(begun),
+      );
     };
     try {
       const [result, passed] = await Promise.all([playing, check(), this.#joined]);
       await this.#checkFailures(retries.filter(({ failed }) => failed));
-      const transcript = isFirst || passed === this.#early ? passed?.toData(MAX_REFERENCE_BYTES) : undefined;
-      return { result, report: passed && { outcome: 'passed', transcript } };
+      if (passed.length === 0) return { result };
+      return {
+        result,
+        report: {
+          outcome: 'passed',
+          references: fitting(references, dataOf(passed.filter((one) => scripts.includes(one)))),
+        },
+      };
     } catch (error) {
       if (error instanceof Doubted) return { report: { outcome: 'doubted', doubt: error.doubt } };
       throw error;
@@ -151,20 +160,18 @@ export class Replays {
     [first, ...others]: Transcript[],
     reference: TranscriptData | undefined,
     whole: boolean,
-  ): Promise<Transcript | undefined> {
-    const { subject, policies } = this.options;
-    const ageing = ageingFor(subject.episodes);
-    const ms = ageing.ms / Math.sqrt(policies);
+  ): Promise<Transcript[]> {
+    const ms = AGEING_MS / Math.sqrt(this.options.policies);
     // The reference has another seed, and so shows an instance that holds on to something from its first episode.
     const scripts = [first!, ...(reference ? [Transcript.from(reference)] : []), ...others];
-    return this.#replay(scripts, { ...ageing, ms, patient: whole, first: { ms: whole ? undefined : ms } });
+    return this.#replay(scripts, { ms, first: { ms: whole ? undefined : ms } });
   }
 
-  async #checkLater(scripts: Transcript[]): Promise<Transcript | undefined> {
+  async #checkLater(scripts: Transcript[]): Promise<Transcript[]> {
     const [ms, player] = [this.#inHandMs / 2, this.#player];
-    if (2 * ms < this.#neededMs) return undefined;
+    if (2 * ms < this.#neededMs) return [];
     const before = { ms: player.ms, steps: player.steps };
-    const passed = await this.#replay(scripts, { episodes: 0, ms, first: { ms } });
+    const passed = await this.#replay(scripts, { once: true, ms, first: { ms } });
     const tookMs = player.ms - before.ms;
     this.#spentMs += tookMs;
     const share = (player.steps - before.steps + 1) / scripts.reduce((steps, { results }) => steps + results, 0);
@@ -174,15 +181,23 @@ export class Replays {
     return passed;
   }
 
-  /** Gives the first script, once it has passed. Gives nothing where it cannot be replayed. */
-  async #replay(scripts: Transcript[], ageing: Ageing): Promise<Transcript | undefined> {
+  /** Gives the scripts that were replayed. Gives none where that cannot be done. */
+  async #replay(scripts: Transcript[], ageing: Ageing): Promise<Transcript[]> {
+    const [{ subject }, player] = [this.options, this.#player];
     const first = { ...ageing.first, untilDifferent: true };
-    for await (const replayed of age(this.#player, scripts, { ...ageing, first, last: this.#early })) {
-      if (this.#player.gaveUp) return void (this.#neededMs = Infinity);
+    const passed = new Set<Transcript>();
+    for await (const replayed of age(player, scripts, subject, { ...ageing, first, last: this.#early })) {
+      if (player.gaveUp) {
+        this.#neededMs = Infinity;
+        return [];
+      }
       await this.#compare(replayed);
+      if (replayed.script.results > 0) passed.add(replayed.script);
     }
+    const counter = unproven(player, subject);
+    if (counter) throw new Doubted({ transcript: scripts[0]!.toData(), differences: [], counter });
     this.#early ??= scripts[0];
-    return scripts[0];
+    return [...passed];
   }
 
   async #checkFailures(scripts: Transcript[]): Promise<void> {
@@ -217,4 +232,8 @@ async function fromFirstBegun(scripts: Transcript[]): Promise<Transcript[]> {
     if (script.results > 0) return scripts.slice(index);
   }
   return [];
+}
+
+function* dataOf(scripts: Transcript[]): Generator<TranscriptData> {
+  for (const script of scripts) yield script.toData(MAX_REFERENCE_BYTES);
 }

@@ -14,7 +14,10 @@ export const CHOICES = {
   new: '  --instances new    each episode starts on a new instance, and they run side by side',
 };
 
-export type Place = Pick<Settings, 'instances' | 'envsPerHost' | 'episodes' | 'stream' | 'replay'> & {
+export type Place = Pick<
+  Settings,
+  'instances' | 'envsPerHost' | 'episodes' | 'seed' | 'seeds' | 'stream' | 'replay'
+> & {
   source: EnvSource;
 };
 
