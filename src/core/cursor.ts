@@ -7,6 +7,8 @@ export type Phase = (typeof PHASES)[number];
 
 /** The ticket of a call that closes an environment, and how long that may take. No episode is to blame for it. */
 export const CLOSING = -2;
+/** The ticket of an episode that is being replayed as a check. */
+export const REPLAYING = -3;
 export const CLOSE_TIMEOUT_MS = 5000;
 
 /** The last call into an environment that a thread made. */

@@ -52,6 +52,8 @@ export interface Work extends Assignment {
   /** How often its thread has died of a setback. */
   setbacks?: number;
   skipClose?: boolean;
+  /** Set once a replay has hung or ended a thread. */
+  skipReplays?: boolean;
   forkServer?: string;
   /** Set by `stepwell check`, which plays its own episodes in place of the task. */
   check?: boolean;

@@ -1,6 +1,7 @@
 /** Plays one job's shards on one thread, in the way that its verdict says, with the replays that check them. */
 import type { Assignment } from '../api/schemas.js';
 import type { ReplayReport } from '../core/checks.js';
+import { REPLAYING } from '../core/cursor.js';
 import type { EpisodeBlock } from '../core/episodes.js';
 import { StepwellError } from '../core/errors.js';
 import type { Inference } from '../core/inference.js';
@@ -14,11 +15,11 @@ import type { GroupPlan } from '../rollout/plan.js';
 import type { RecordedShard, Recording } from '../rollout/recording.js';
 import { Rollout } from '../rollout/rollout.js';
 import type { FlightRecorder } from '../telemetry/recorder.js';
-import type { ThreadConfig } from './messages.js';
+import type { ThreadConfig, Work } from './messages.js';
 
 /** A failed episode is tried once more on the same seed. */
 const ATTEMPTS = 2;
-/** Of episodes that belong to no task. A crash in one is charged to no episode of the job. */
+/** Of the episodes that a kept instance plays only to reach a later one. */
 const NO_TASK = -1;
 
 export interface ShardPlayerOptions {
@@ -51,7 +52,7 @@ export class ShardPlayer {
     const { verdict, cost } = job.probe!;
     const exclusive = takesTurns(verdict.isolation) || config.oneAtATime;
     this.#replays = new Replays({
-      subject: { ...settings, source, inference, ticket: NO_TASK, exclusive, stateful: verdict.isolation.kept },
+      subject: { ...settings, source, inference, ticket: REPLAYING, exclusive, stateful: verdict.isolation.kept },
       verdict,
       cost,
       policies: policies.length,
@@ -64,17 +65,17 @@ export class ShardPlayer {
   }
 
   /** A cluster's worker may have other files than the one that probed the job. */
-  async join({ history }: Assignment['job']): Promise<void> {
-    if (!this.options.config.local && history?.verdict?.reproducible) await this.#replays.join(history.references);
+  async join({ job: { history }, skipReplays }: Work): Promise<void> {
+    if (!this.options.config.local && !skipReplays && history?.verdict?.reproducible)
+      await this.#replays.join(history.references);
   }
 
-  async play(shard: Shard & RecordedShard, { probe, history }: Assignment['job']): Promise<Played> {
+  async play(shard: Shard & RecordedShard, { job: { probe, history }, skipReplays }: Work): Promise<Played> {
     const { recording, film, job } = this.options;
     const run = (): Promise<EpisodeBlock> =>
       probe!.verdict.isolation.kept ? this.#runInOrder(shard) : this.rollout.run(shard);
     const play = (): Promise<EpisodeBlock> => recording?.record(shard, run) ?? run();
-    // A crash that no episode was charged for may have been a replay's, and a second one would end the job.
-    if (shard.strikes?.some(({ episode }) => episode < 0)) return { block: await play() };
+    if (skipReplays) return { block: await play() };
     const { result, report } = await this.#replays.play(shard, history?.references ?? [], play);
     if (result) await film?.save(job.dir!);
     return { block: result, replay: report };

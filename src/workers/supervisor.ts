@@ -10,7 +10,7 @@
  */
 import { join } from 'node:path';
 import type { Assignment } from '../api/schemas.js';
-import { CLOSING } from '../core/cursor.js';
+import { CLOSING, REPLAYING } from '../core/cursor.js';
 import { errorToData, StepwellError } from '../core/errors.js';
 import { totalEpisodesOf } from '../core/lineups.js';
 import type { Log } from '../core/log.js';
@@ -56,6 +56,8 @@ export class Supervisor {
   readonly #hungry = new Map<number, Appetite>();
   /** The keys of jobs whose environments took a thread down as they closed. */
   readonly #unclosable = new Set<string>();
+  /** And those whose environments did so in a replay. */
+  readonly #uncheckable = new Set<string>();
   #pool: Pool;
   #caution: Caution = 'normal';
   #nextTicket = 0;
@@ -88,6 +90,7 @@ export class Supervisor {
   dropJob(jobKey: string): void {
     for (const held of this.held) if (held.job.key === jobKey) this.held.delete(held);
     this.#unclosable.delete(jobKey);
+    this.#uncheckable.delete(jobKey);
     this.#pool.broadcast({ type: 'drop', jobKey });
     this.#place();
   }
@@ -102,6 +105,7 @@ export class Supervisor {
       if (held.thread === undefined) {
         const thread = (held.thread = this.#leastBusyThread(held));
         held.skipClose = this.#unclosable.has(held.job.key);
+        held.skipReplays = this.#uncheckable.has(held.job.key);
         held.forkServer = this.events.forkServerFor(held.job.settings.env);
         held.ticket = this.#nextTicket++;
         this.#hungry.delete(thread);
@@ -211,6 +215,11 @@ export class Supervisor {
     if (position?.inside && position.ticket === CLOSING) {
       this.log.warn({}, `In close, the environment ${cause}. It will not be closed again.`);
       for (const { job } of affected) this.#unclosable.add(job.key);
+      return true;
+    }
+    if (position?.inside && position.ticket === REPLAYING) {
+      this.log.warn({}, `In a replay, the environment ${cause}. No more episodes will be replayed here.`);
+      for (const { job } of affected) this.#uncheckable.add(job.key);
       return true;
     }
     if (position?.inRuntime) {

@@ -173,7 +173,8 @@ export class ThreadJob {
     });
   }
 
-  async play({ job, ticket, reruns, strikes }: Work, task: Task & { kind: 'shard' }): Promise<Played> {
+  async play(work: Work, task: Task & { kind: 'shard' }): Promise<Played> {
+    const { job, ticket, reruns, strikes } = work;
     const probe = job.probe!;
     const { config, deliver, onHungry } = this.context;
     const { playing } = await this.#prepare(async (source) => {
@@ -199,8 +200,8 @@ export class ThreadJob {
         recorder: this.#recorder,
         onHungry,
       });
-      await this.#shards.join(job);
-      return { playing: this.#shards.play({ ...task, ticket, lineup, reruns, strikes }, job) };
+      await this.#shards.join(work);
+      return { playing: this.#shards.play({ ...task, ticket, lineup, reruns, strikes }, work) };
     });
     onHungry();
     const played = await playing;

@@ -78,6 +78,13 @@ describe("a plain loop's episodes come from", { concurrency: 2 }, () => {
     );
   });
 
+  test('a module that crashes only in a replay', async () => {
+    const cwd = folder({ 'env.mjs': counter({ onReset: 'if (seed === 25) process.exit(1);' }) });
+    const run = await runJob('--env ./env.mjs --policy random --episodes 20 --threads 1', { cwd });
+    assert.deepEqual(returnsOf(run), Array(20).fill(5));
+    assert.match(run.stderr, /In a replay, the environment ended its thread/);
+  });
+
   test('a metric that never repeats, without starting over', async () => {
     const { summary } = await play('python', { noise: 'metric' }, { episodes: 20 });
     assert.deepEqual([summary.reproducible, summary.notes, manifestOf(summary.dir).discards], [true, [], undefined]);

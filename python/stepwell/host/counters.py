@@ -56,7 +56,11 @@ def _is_own(module: str) -> bool:
 def _unread(game: str) -> set[str]:
     """The names that the user's code and the game's only ever assign, add to or append to."""
     files = {file_of(sys.modules.get(name)) for name in {*own_modules(set(sys.modules)), game}}
-    nodes = [node for file in files if file.endswith(".py") for node in ast.walk(ast.parse(Path(file).read_bytes()))]
+    try:
+        trees = [ast.parse(Path(file).read_bytes()) for file in files if file.endswith(".py")]
+    except (OSError, SyntaxError):
+        return set()
+    nodes = [node for tree in trees for node in ast.walk(tree)]
     filled = {id(node.value) for node in nodes if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store)}
     filled |= {id(node.value) for node in nodes if isinstance(node, ast.Attribute) and node.attr in FILLERS}
     names: dict[bool, set[str]] = {True: set(), False: set()}

@@ -6,7 +6,7 @@ from types import ModuleType
 
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_HOST_FILES = (f"{_PACKAGE}host{os.sep}", f"{_PACKAGE}wire.py")
+_HOST_FILES = (f"{_PACKAGE}host{os.sep}", f"{_PACKAGE}wire.py", f"{_PACKAGE}_versions.py")
 
 
 def file_of(module: object) -> str:

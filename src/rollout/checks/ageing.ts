@@ -3,7 +3,7 @@
  * shows late, such as a level that rises every 50 episodes, is looked for on an instance that is aged on purpose.
  */
 import type { Settings } from '../../core/job.js';
-import { seedAt } from '../../core/seeds.js';
+import { episodeSeed } from '../../core/seeds.js';
 import type { Limit, Player } from './player.js';
 import type { Transcript } from './transcript.js';
 
@@ -15,7 +15,7 @@ const MAX_RESETS = 10_000;
 /** The job's episodes may be longer than the scripts. */
 const MARGIN = 2;
 
-type Job = Pick<Settings, 'episodes' | 'seed' | 'seeds'>;
+type Job = Pick<Settings, 'episodes' | 'seed'>;
 
 export interface Ageing {
   ms: number;
@@ -51,9 +51,11 @@ export async function* age(
   for (; count < episodes && player.ms < endMs; count++)
     yield await play(scripts[count % scripts.length]!, { ms: endMs - player.ms });
   // Whatever counts episodes, or remembers their seeds, sees these too, and they cost little.
+  // The seeds are none of the job's, so that an episode's own fault is met only where it can be charged.
   const resets = once ? 0 : Math.min(job.episodes, MAX_RESETS);
   for (let episode = 0, untilMs = player.ms + ms / 2; episode < resets && player.ms < untilMs; episode++) {
-    const played = await player.improvise(seedAt(job, episode), { steps: 0 });
+    const played = await player.improvise(episodeSeed(job.seed, job.episodes + episode), { steps: 0 });
+    if (played.failed) break;
     yield { script: played, played };
   }
   yield await play(last, { ms: Math.max(ms / 2, endMs - player.ms), looks: true });
