@@ -16,7 +16,7 @@ import { Transcript } from './transcript.js';
 /** However slow its steps, an episode is not cut for time before this many. */
 const LEAST_STEPS = 3;
 /** What the loop adds to each reset and step of one environment. */
-const CALL_MS = { hosted: 0.06, inThread: 0.005 };
+const CALL_MS = { hosted: 0.2, inThread: 0.005 };
 
 export interface Stage {
   source: EnvSource;
