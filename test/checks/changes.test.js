@@ -34,10 +34,10 @@ describe('a replay', { concurrency: 2 }, () => {
   });
 
   test('sees a change to a few seeds, and takes no rare chance for a change', async () => {
-    const cwd = folder({ 'env.mjs': source().replace('step === 60 &&', 'seed % 20 === 15 &&') });
+    const cwd = folder({ 'env.mjs': source().replace('step === 60 &&', 'seed % 20 === 5 &&') });
     const { out } = await runJob(`${JOB} 60`, { cwd });
     writeFileSync(join(cwd, 'bonus'), '');
-    assertRefused(await stepwell(['run', ...`${JOB} 60 --out`.split(' '), out], { cwd }), /has changed: .* seed \d5/);
+    assertRefused(await stepwell(['run', ...`${JOB} 60 --out`.split(' '), out], { cwd }), /has changed: .* seed \d?5/);
 
     // It slips once, in the episode that is timed before the job.
     const slips = "seed === 30 && !existsSync('slipped') && (mkdirSync('slipped'), true)";
@@ -56,10 +56,10 @@ describe('a replay', { concurrency: 2 }, () => {
     );
     const cwd = folder({ 'env.mjs': late });
     const { out } = await runJob(`${JOB} 40 --instances new`, { cwd });
-    const { instances: _, settings, ...manifest } = JSON.parse(readFileSync(join(out, 'run.json'), 'utf8'));
+    const { settings, ...manifest } = JSON.parse(readFileSync(join(out, 'run.json'), 'utf8'));
     writeFileSync(
       join(out, 'run.json'),
-      JSON.stringify({ ...manifest, settings: { ...settings, instances: undefined } }),
+      JSON.stringify({ ...manifest, instances: undefined, settings: { ...settings, instances: undefined } }),
     );
     rmSync(join(out, 'checks'), { recursive: true });
     rmSync(join(out, 'episodes', shardsIn(out).at(-1)));
